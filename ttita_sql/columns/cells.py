@@ -1,0 +1,148 @@
+"""A table encoded once as arrays, from which batches are cut."""
+
+import copy
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from ..errors import TtitaError
+from ..network.encoder import feature_starts
+from ..network.shapes import BOUNDARY, CASES, Answer, Batch, Waves, Words
+from .layout import Layout
+from .panel import Neighbours, Timeline
+from .text import MAX_WRITTEN_TOKENS
+from .tokens import ranks_within
+from .values import as_text, to_mask
+
+
+def round_up(size: int, step: int) -> int:
+    """Few distinct shapes: CPU and GPU libraries prepare a kernel for each new one."""
+    step = max(step, 2 ** (int(size).bit_length() - 4))
+    return -(-int(size) // step) * step
+
+
+class Cells:
+    def __init__(
+        self, layout: Layout, known: Mapping[str, pa.Array], device: torch.device, timeline: Timeline | None
+    ) -> None:
+        """`known` has NULL wherever there is nothing to read. A panel's rows come in the order of its timeline."""
+        self.layout, self.device, self.timeline = layout, device, timeline
+        rows, columns = len(known[layout.columns[0].name]), len(layout.columns)
+        shapes = layout.shapes
+        self.feature_starts = feature_starts(shapes)
+        self.known = np.zeros((rows, columns), bool)
+        self.codes = np.zeros((rows, columns), np.int32)
+        self.features = np.zeros((rows, sum(shape.features for shape in shapes)), np.float32)
+        self.worded = [i for i, column in enumerate(layout.columns) if column.read_tokens or shapes[i].head == "text"]
+        self.read_limits = np.array([layout.columns[i].read_tokens for i in self.worded], np.int64)
+        self.tokens = np.zeros(1, np.int32)
+        self.token_starts = np.zeros((rows, len(self.worded)), np.int64)
+        self.token_counts = np.zeros((rows, len(self.worded)), np.int64)
+        for i, column in enumerate(layout.columns):
+            self.write(i, slice(None), known[column.name])
+        if layout.panel is not None and timeline is not None and layout.panel.periods:
+            self.period_means = layout.panel.period_means(timeline.times)
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    def write(self, index: int, rows: np.ndarray | slice, known: pa.Array) -> None:
+        column = self.layout.columns[index]
+        try:
+            codes, features = column.codec.encode(known)
+        except pa.ArrowException as error:
+            raise TtitaError(
+                f"Column {column.name!r} cannot be read as a {column.kind}, as in training: {error}"
+            ) from None
+        start = self.feature_starts[index]
+        self.known[rows, index], self.codes[rows, index] = to_mask(known.is_valid()), codes
+        self.features[rows, start : start + features.shape[1]] = features
+        if index in self.worded and self.layout.tokenizer is not None:
+            limit = MAX_WRITTEN_TOKENS + 1 if column.target and column.kind == "text" else column.read_tokens
+            tokens, slot = self.layout.tokenizer.encode(as_text(known), limit), self.worded.index(index)
+            self.token_starts[rows, slot], self.token_counts[rows, slot] = (
+                len(self.tokens) + tokens.starts,
+                tokens.lengths,
+            )
+            self.tokens = np.concatenate([self.tokens, tokens.flat])
+        vars(self).pop("neighbours", None)
+
+    def without(self, index: int) -> "Cells":
+        """The same table with one column missing in every row."""
+        other = copy.copy(self)
+        other.known = self.known & (np.arange(self.known.shape[1]) != index)
+        vars(other).pop("neighbours", None)
+        return other
+
+    def number_targets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Standardized values [rows, number targets], and which are known."""
+        numbers = self.layout.targets("number")
+        return self.features[:, [self.feature_starts[i] for i in numbers]], self.known[:, numbers]
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        assert self.timeline is not None
+        is_anchor = self.known[:, self.layout.targets("number", "category")].any(1)
+        return Neighbours(self.timeline, is_anchor, *self.number_targets())
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+
+    def read_lengths(self, rows: np.ndarray, visible: np.ndarray) -> np.ndarray:
+        """How many tokens the encoder reads of each worded cell, [B, worded], its closing boundary included."""
+        counts = np.minimum(self.token_counts[rows], self.read_limits) * visible[:, self.worded]
+        return np.asarray(counts + (counts > 0))
+
+    def batch(self, rows: np.ndarray, visible: np.ndarray, wave_gap: np.ndarray | None = None) -> Batch:
+        """`wave_gap` [B, 2] hides the waves between two offsets in time, counted in steps from each row."""
+        words = self._words(rows, visible) if self.worded else None
+        waves = self._waves(rows, wave_gap) if self.timeline is not None else None
+        return Batch(
+            self.tensor(visible), self.tensor(self.codes[rows]).long(), self.tensor(self.features[rows]), words, waves
+        )
+
+    def _words(self, rows: np.ndarray, visible: np.ndarray) -> Words:
+        lengths = self.read_lengths(rows, visible)
+        per_row, per_cell = lengths.sum(1), lengths.ravel()
+        positions = ranks_within(per_cell)
+        tokens = self.tokens.take(np.repeat(self.token_starts[rows].ravel(), per_cell) + positions, mode="clip")
+        tokens[per_cell.cumsum()[per_cell > 0] - 1] = BOUNDARY * CASES
+        columns = np.repeat(np.tile(self.worded, len(rows)), per_cell)
+        grid = np.zeros((4, len(rows), round_up(1 + per_row.max(), 16)), np.int64)
+        grid[0, :, 0] = BOUNDARY
+        seats = np.repeat(np.arange(len(rows)) * grid.shape[2] + 1, per_row) + ranks_within(per_row)
+        for plane, values in zip(grid, (*np.divmod(tokens, CASES), columns, positions), strict=True):
+            plane.ravel()[seats] = values
+        return Words(*self.tensor(grid))
+
+    def _waves(self, rows: np.ndarray, wave_gap: np.ndarray | None) -> Waves:
+        panel = self.layout.panel
+        assert panel is not None and self.timeline is not None
+        others, present, far_means = self.neighbours.around(rows, panel.waves)
+        everyone = np.column_stack([rows, others])
+        steps = (self.timeline.times[everyone] - panel.periods[0]) / panel.step
+        if wave_gap is not None:
+            offsets = steps[:, 1:] - steps[:, :1]
+            present &= (offsets < wave_gap[:, :1]) | (offsets > wave_gap[:, 1:])
+        visible = self.known[others] & present[..., None]
+        codes, features = self.codes[others].astype(np.int64), self.features[others]
+        parts = (present, visible, codes, features, steps.astype(np.float32), self.period_means[everyone], far_means)
+        return Waves(*map(self.tensor, parts))
+
+    def answer(self, index: int, rows: np.ndarray, asked: np.ndarray) -> Answer:
+        """The true texts of a column, for the `asked` [B] of a batch's rows."""
+        slot = self.worded.index(index)
+        starts, counts = self.token_starts[rows[asked], slot], self.token_counts[rows[asked], slot]
+        position = np.arange(round_up(min(counts.max(), MAX_WRITTEN_TOKENS) + 1, 8))
+        tokens = self.tokens.take(starts[:, None] + position, mode="clip") * (position < counts[:, None])
+        # A text that was cut at the limit has no end to learn.
+        tokens[(position == counts[:, None]) & (position <= MAX_WRITTEN_TOKENS)] = BOUNDARY * CASES
+        real = (tokens > 0).ravel()
+        seats = np.argsort(~real, kind="stable")[: round_up(real.sum(), 64)]
+        pieces, cases = np.divmod(
+            np.pad(tokens, ((0, 0), (1, 0)), constant_values=BOUNDARY * CASES).astype(np.int64), CASES
+        )
+        return Answer(index, *map(self.tensor, (np.flatnonzero(asked), pieces, cases, seats)))

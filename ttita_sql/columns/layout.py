@@ -1,0 +1,63 @@
+"""The columns of a model, each with its codec."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..network.shapes import ColumnShape
+from .category import CategoryCodec
+from .number import NumberCodec
+from .panel import Panel
+from .subwords import Subwords
+from .text import TextCodec
+from .whole_words import WholeWords
+
+Codec = NumberCodec | CategoryCodec | TextCodec
+CODECS: dict[str, type[Codec]] = {
+    "number": NumberCodec,
+    "time": NumberCodec,
+    "category": CategoryCodec,
+    "text": TextCodec,
+}
+TOKENIZERS: dict[str, type[Subwords | WholeWords]] = {"subwords": Subwords, "words": WholeWords}
+
+
+@dataclass
+class Column:
+    name: str
+    kind: str  # as the network reads it: a key is a category or text here
+    codec: Codec
+    target: bool
+    read_tokens: int = 0  # how many of the cell's tokens the encoder reads as words
+    missing_values: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Layout:
+    columns: list[Column]
+    tokenizer: Subwords | WholeWords | None
+    panel: Panel | None
+
+    @property
+    def shapes(self) -> list[ColumnShape]:
+        return [column.codec.shape(column.target) for column in self.columns]
+
+    def targets(self, *heads: str) -> list[int]:
+        """Indexes of the targets, or of those with one of these heads."""
+        return [
+            i for i, column in enumerate(self.columns) if column.target and (not heads or column.codec.head in heads)
+        ]
+
+    def index(self, name: str) -> int:
+        return [column.name for column in self.columns].index(name)
+
+    def to_json(self) -> dict[str, Any]:
+        tokenizer = next((name for name, kind in TOKENIZERS.items() if isinstance(self.tokenizer, kind)), None)
+        return asdict(self) | {"tokenizer_name": tokenizer}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Layout":
+        columns = [
+            Column(**column | {"codec": CODECS[column["kind"]](**column["codec"])}) for column in saved["columns"]
+        ]
+        tokenizer = saved["tokenizer"] and TOKENIZERS[saved["tokenizer_name"]](**saved["tokenizer"])
+        return cls(columns, tokenizer, saved["panel"] and Panel(**saved["panel"]))

@@ -1,0 +1,125 @@
+"""Panels: rows in order of entity and time, and each row's view of its entity's other waves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import TtitaError
+from .values import as_numbers, as_text, is_number, is_time, to_mask
+
+MAX_WAVES = 16  # a row attends to this many, so memory is linear in a series' length
+
+
+class Timeline(NamedTuple):
+    """Rows sorted by entity, then period."""
+
+    order: np.ndarray  # each sorted row's place in the source
+    entities: np.ndarray  # 0, 0, 0, 1, 1, ...
+    times: np.ndarray
+
+    def keep(self, mask: np.ndarray) -> "Timeline":
+        return Timeline(*(part[mask] for part in self))
+
+
+def sort_panel(names: tuple[str, str], entity: pa.Array, period: pa.Array) -> Timeline:
+    if not (is_number(period.type) or is_time(period.type) or period.null_count == len(period)):
+        raise TtitaError(f"The period column {names[1]!r} must hold numbers, dates or timestamps. Cast it first.")
+
+    def example(row: int) -> str:
+        values = (as_text(array.slice(row, 1))[0].as_py() or "NULL" for array in (entity, period))
+        return ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+
+    times = as_numbers(period)
+    if (absent := to_mask(entity.is_null(nan_is_null=True)) | ~np.isfinite(times)).any():
+        raise TtitaError(
+            f"Every row of a panel needs an entity and a period, but one has {example(int(absent.argmax()))}."
+        )
+    entities = pc.rank(entity, tiebreaker="dense").to_numpy().astype(np.int64) - 1
+    order = np.lexsort((times, entities))
+    entities, times = entities[order], times[order]
+    if (repeated := (np.diff(entities) == 0) & (np.diff(times) == 0)).any():
+        raise TtitaError(
+            f"A panel has one row per entity and period, but several have {example(int(order[repeated.argmax()]))}. "
+            "Remove or aggregate the repeats."
+        )
+    return Timeline(order, entities, times)
+
+
+@dataclass
+class Panel:
+    """What a model knows of its panel."""
+
+    entity: str
+    period: str
+    waves: int
+    step: float  # the usual time between two waves
+    periods: list[float]
+    # Per number target and period: the sum and count of all entities' standardized deviations from their own mean.
+    sums: list[list[float]]
+    counts: list[list[float]]
+
+    @classmethod
+    def fit(cls, entity: str, period: str, timeline: Timeline) -> "Panel":
+        steps = np.diff(timeline.times)[np.diff(timeline.entities) == 0]
+        waves = int(np.clip(np.bincount(timeline.entities).max() - 1, 1, MAX_WAVES))
+        return cls(entity, period, waves, float(np.median(steps)) if len(steps) else 1.0, [], [], [])
+
+    def learn_periods(self, timeline: Timeline, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Stores what entities show in each period, from `values` [rows, targets] where `known`.
+
+        Returns each row's period mean without its own part, as a gap will meet it.
+        """
+        periods, index = np.unique(timeline.times, return_inverse=True)
+        self.periods, self.sums, self.counts = periods.tolist(), [], []
+        others = np.zeros(values.shape, np.float32)
+        for i, (value, present) in enumerate(zip(values.T, known.T, strict=True)):
+            level = np.bincount(timeline.entities, value * present) / (np.bincount(timeline.entities, present) + 1)
+            deviation = (value - level[timeline.entities]) * present
+            sums, counts = np.bincount(index, deviation), np.bincount(index, present)
+            others[:, i] = (sums[index] - deviation) / (counts[index] - present + 1)
+            self.sums.append(sums.tolist())
+            self.counts.append(counts.tolist())
+        return np.where(known, others, self.period_means(timeline.times))
+
+    @cached_property
+    def curves(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        curves = []
+        for sums, counts in zip(np.array(self.sums), np.array(self.counts), strict=True):
+            seen = counts > 0
+            curves.append((np.array(self.periods)[seen], (sums / (counts + 1))[seen]))
+        return curves
+
+    def period_means(self, times: np.ndarray) -> np.ndarray:
+        """[rows, targets]. A period not seen in training lies between its neighbours, or beyond them is average."""
+        means = [np.interp(times, *curve, left=0, right=0) for curve in self.curves]
+        return np.array(means, np.float32).reshape(len(means), len(times)).T
+
+
+class Neighbours:
+    """Finds each row's nearest waves among the `anchors`, the rows that have a known target."""
+
+    def __init__(self, timeline: Timeline, is_anchor: np.ndarray, values: np.ndarray, known: np.ndarray) -> None:
+        self.entities, self.is_anchor = timeline.entities, is_anchor
+        self.anchors = np.flatnonzero(is_anchor)
+        self.anchor_entities = self.entities[self.anchors]
+        parts = np.stack([values * known, known], 1)[self.anchors]  # [anchors, 2, targets]
+        self.running = np.concatenate([np.zeros((1, *parts.shape[1:])), parts.cumsum(0, dtype=np.float64)])
+
+    def around(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The waves' rows [B, K], which of them exist, and the entity's means beyond them [B, 2 * targets]."""
+        first, end = (np.searchsorted(self.anchor_entities, self.entities[rows], side) for side in ("left", "right"))
+        here, itself = np.searchsorted(self.anchors, rows), self.is_anchor[rows]
+        start = np.maximum(first, np.minimum(here - count // 2, end - itself - count))
+        picks = start[:, None] + np.arange(count)
+        picks += itself[:, None] & (picks >= here[:, None])
+        present = picks < end[:, None]
+        stop = np.minimum(start + count + itself, end)
+        far = self.running[end] - self.running[stop] + self.running[start] - self.running[first]
+        has_far = far[:, 1] > 0
+        far_means = np.concatenate([far[:, 0] / far[:, 1].clip(min=1) * has_far, has_far], 1)
+        waves = self.anchors[picks * present] if len(self.anchors) else picks * 0
+        return np.where(present, waves, rows[:, None]), present, far_means.astype(np.float32)

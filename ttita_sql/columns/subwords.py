@@ -1,0 +1,136 @@
+"""The default tokenizer: SentencePiece over case-folded text, with case as a factor of each token.
+
+'Oak', 'OAK' and 'oak' share their pieces, so a copy matches across case and the text still round-trips.
+"""
+
+import base64
+import io
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sentencepiece
+
+from ..network.shapes import BOUNDARY, CASES, PADDING
+from .privacy import remove_private
+from .tokens import SPECIAL_TOKENS, Tokenizer, Tokens, sum_runs
+from .values import most_common
+
+LOWER, TITLE, UPPER = range(CASES)
+CUT = "\ufdd0"  # a Unicode noncharacter that keeps pieces from spanning a change of case
+SPACE = "\u2581"  # SentencePiece's spelling of a space
+MAX_ALPHABET = 4_000  # rarer characters are spelled in bytes
+MAX_PIECE_LENGTH = 16
+
+
+@cache
+def case_pairs() -> dict[int, int]:
+    """Capitals and their small letters, where the mapping can be undone: not 'İ' or the Kelvin sign."""
+    capitals = (letter for letter in map(chr, range(0x2000)) if letter.isupper())
+    return {
+        ord(c): ord(c.lower()) for c in capitals if len(c.lower()) == 1 and c.lower() != c and c.lower().upper() == c
+    }
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def cut_at_case_changes(words: pa.Array) -> pa.Array:
+    """'iPhone' and 'SUVs' become 'i|Phone' and 'SUV|s', so that each piece has one of the three cases."""
+    words = pc.replace_substring_regex(words, r"([^\p{Lu}\s])(\p{Lu})", rf"\1{CUT}\2")
+    return pc.replace_substring_regex(words, r"(\p{Lu}\p{Lu})(\p{Ll})", rf"\1{CUT}\2")
+
+
+@dataclass
+class Subwords(Tokenizer):
+    model: str  # SentencePiece's serialized model, in base64
+
+    @classmethod
+    def fit(cls, texts: pa.Array, size: int) -> "Subwords":
+        words, counts = most_common(pc.utf8_slice_codeunits(pc.split_pattern(texts, " ").flatten(), 0, 200))
+        words, counts = words[:100_000], counts[:100_000]
+        spelled = [word.translate(case_pairs()) for word in remove_private(words).to_pylist()]
+        frequency = np.bincount(code_points("".join(spelled)), np.repeat(counts, [len(word) for word in spelled]), 128)
+        frequency[[0, ord("\t"), ord("\r")]] = 0  # the trainer's own separators
+        ranked = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency)]
+        rare = dict.fromkeys([0, ord("\t"), ord("\r"), *ranked[MAX_ALPHABET:].tolist()], CUT)
+        lines = [f" {word.translate(rare)}\t{count}" for word, count in zip(spelled, counts, strict=True)]
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([" a\t1", *lines]),
+            input_format="tsv",
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=max(size, min(len(ranked), MAX_ALPHABET) + 400),
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            byte_fallback=True,
+            split_digits=True,
+            max_sentencepiece_length=MAX_PIECE_LENGTH,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            add_dummy_prefix=False,
+            user_defined_symbols=[CUT],
+            pad_id=PADDING,
+            eos_id=BOUNDARY,
+            unk_id=2,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(base64.b64encode(model.getvalue()).decode())
+
+    @cached_property
+    def processor(self) -> sentencepiece.SentencePieceProcessor:
+        return sentencepiece.SentencePieceProcessor(model_proto=base64.b64decode(self.model))
+
+    def spellings(self) -> list[bytes]:
+        capitals = {small: capital for capital, small in case_pairs().items()}
+        spellings = [b""] * (SPECIAL_TOKENS * CASES)
+        for i in range(SPECIAL_TOKENS, self.processor.get_piece_size()):
+            piece = self.processor.id_to_piece(i)
+            if self.processor.is_byte(i):
+                spellings += [bytes.fromhex(piece[3:5])] * CASES
+            else:
+                piece = piece.replace(SPACE, " ").replace(CUT, "")
+                first = 1 + piece.startswith(" ")
+                title = piece[:first].translate(capitals) + piece[first:]
+                spellings += [piece.encode(), title.encode(), piece.translate(capitals).encode()]
+        return spellings
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """How many characters start in each piece."""
+        widths = np.array([sum(byte & 0xC0 != 0x80 for byte in piece) for piece in self.surfaces.to_pylist()[::CASES]])
+        widths[self.processor.piece_to_id(CUT)] = 1
+        return widths
+
+    @cached_property
+    def folding(self) -> dict[int, int]:
+        """A letter that is spelled in bytes keeps its case in them."""
+        unknown = self.processor.unk_id()
+        return {big: small for big, small in case_pairs().items() if self.processor.piece_to_id(chr(small)) != unknown}
+
+    def encode(self, texts: pa.Array, limit: int) -> Tokens:
+        prefixes = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(texts, 0, limit * MAX_PIECE_LENGTH))
+        split = pc.list_slice(pc.split_pattern(prefixes, " ", max_splits=limit), 0, limit)
+        words = split.flatten().dictionary_encode()  # each distinct word is tokenized once
+        by_word = self._encode_words(words.dictionary).take(words.indices.to_numpy(), limit)
+        lengths = sum_runs(by_word.lengths, pc.list_value_length(split).fill_null(0).to_numpy())
+        return Tokens(by_word.flat, lengths).take(np.arange(len(texts)), limit)
+
+    def _encode_words(self, words: pa.Array) -> Tokens:
+        spaced = [" " + word for word in cut_at_case_changes(words).to_pylist()]
+        folded = [word.translate(self.folding) for word in spaced]
+        encoded = self.processor.encode(folded, num_threads=1)
+        pieces = np.fromiter(chain.from_iterable(encoded), np.int32)
+        is_capital = code_points("".join(spaced)) != code_points("".join(folded))
+        capitals = sum_runs(is_capital, self.widths[pieces])
+        cases = np.where(capitals > 1, UPPER, np.where(capitals == 1, TITLE, LOWER))
+        kept = pieces != self.processor.piece_to_id(CUT)
+        lengths = sum_runs(kept, np.fromiter(map(len, encoded), np.int64))
+        return Tokens((pieces * CASES + cases)[kept].astype(np.int32), lengths)

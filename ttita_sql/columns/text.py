@@ -1,0 +1,53 @@
+"""Text columns. Their tokens travel separately, since any kind of column may be read as words."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..network.shapes import CASES, ColumnShape
+from .hashing import mix
+from .tokens import Tokens, ranks_within
+from .values import as_text
+
+MAX_WRITTEN_TOKENS = 512
+
+
+def shortest_unrepeated_run(tokens: Tokens) -> int:
+    """The shortest run of tokens that hardly any real text of this column holds twice."""
+    rows = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
+    position = ranks_within(tokens.lengths)
+    pieces = (tokens.flat // CASES).astype(np.uint64)
+    runs = mix(pieces)
+    for length in range(2, 17):
+        runs = mix(np.roll(runs, 1), pieces)
+        whole = position >= length - 1
+        _, first, counts = np.unique(mix(runs[whole], rows[whole]), return_index=True, return_counts=True)
+        repeating = len(np.unique(rows[whole][first[counts > 1]]))
+        if repeating <= 0.1 * len(tokens.lengths):
+            return length
+    return 32
+
+
+@dataclass
+class TextCodec:
+    head: ClassVar[str] = "text"
+    hashed_features: int = 0  # the TTITA paper reads text as hashed character n-grams
+    # The rest describes a target.
+    commonest: str = ""
+    mean_tokens: float = 0
+    long_tokens: int = 0  # 99% of real texts are no longer
+    loop_tokens: int = 0  # a fill may not hold a run of this many tokens twice
+
+    def shape(self, target: bool) -> ColumnShape:
+        return ColumnShape(self.head if target else None, features=self.hashed_features)
+
+    def encode(self, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        codes = np.full(len(known), -1)
+        if not (self.hashed_features and len(known)):
+            return codes, np.empty((len(known), self.hashed_features))
+        from sklearn.feature_extraction.text import HashingVectorizer  # takes a second to import
+
+        vectorizer = HashingVectorizer(analyzer="char", ngram_range=(1, 5), n_features=self.hashed_features)
+        return codes, vectorizer.transform(as_text(known).fill_null("").to_pylist()).toarray()

@@ -1,0 +1,1 @@
+"""PyTorch modules: encoders, the decoder and the heads. Nothing here knows Arrow or DuckDB."""

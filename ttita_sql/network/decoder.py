@@ -1,0 +1,126 @@
+"""The causal text decoder, with a gate that copies words from the row."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Rotation, Seats, lookup, norm
+from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
+
+
+class Source(NamedTuple):
+    """The row's words as the copy gate sees them. Slot 0 stands for 'do not copy'."""
+
+    keys: Tensor  # [B, W, D]
+    tokens: Tensor  # [B, W]
+    cases: Tensor  # [B, W]
+
+
+class Memory(NamedTuple):
+    condition: Tensor  # [B, D] added to every input of the decoder
+    keys: list[Keys]  # one for all layers, or one for each
+    source: Source | None
+
+    def select(self, rows: Tensor) -> "Memory":
+        source = None if self.source is None else Source(*(part[rows] for part in self.source))
+        return Memory(self.condition[rows], [Keys(*(part[rows] for part in keys)) for keys in self.keys], source)
+
+
+class Decoder(nn.Module):
+    def __init__(self, architecture: Architecture, width: int, vocabulary: int) -> None:
+        super().__init__()
+        self.copies = architecture.copy
+        self.heads = next(count for count in range(architecture.heads, 0, -1) if width % count == 0)
+        self.head_size = width // self.heads
+        layers = architecture.decoder_layers
+        self.blocks = nn.ModuleList(
+            Block(width, self.heads, architecture.feed_forward, architecture.dropout, cross=True) for _ in range(layers)
+        )
+        projections = 1 if architecture.shared_memory else layers
+        self.projections = nn.ModuleList(KeyProjection(width, self.heads) for _ in range(projections))
+        self.dropout = Dropout(architecture.dropout)
+        self.token_bias = nn.Parameter(torch.zeros(vocabulary))
+        if self.copies:
+            self.cases = nn.Parameter(torch.zeros(CASES, width))
+            self.condition = nn.Linear(width, width, bias=False)
+            self.copy_query = nn.Linear(width, width + 4)
+            self.case_head = FeedForward(2 * width + CASES, width // 2, CASES)
+        else:
+            self.output = nn.Linear(width, vocabulary, bias=False)
+
+    def remember(self, encoding: Encoding, words: Words | None, column: int) -> Memory:
+        keys = [projection(encoding.memory, encoding.mask) for projection in self.projections]
+        vector = encoding.vectors[:, column]
+        if not self.copies or words is None:
+            return Memory(torch.zeros_like(vector), keys, None)
+        source = Source(encoding.memory[:, -words.tokens.shape[1] :].contiguous(), words.tokens, words.cases)
+        return Memory(self.condition(vector), keys, source)
+
+    def forward(
+        self,
+        inputs: Tensor,  # [N, D] from `embed`
+        positions: Tensor,  # [N], or [1] in decoding
+        memory: Memory,
+        seats: Seats,
+        cache: Tensor | None = None,  # [layers, 2, N, H, T, d]
+    ) -> Tensor:
+        x = self.dropout(inputs + seats.pack(memory.condition[:, None].expand(-1, seats.length, -1)))
+        rotation = Rotation.at(positions, self.head_size)
+        causal = x.new_full((seats.length, seats.length), BLOCKED).triu(1) if cache is None else None
+        for i, block in enumerate(self.blocks):
+            x = block(
+                x, seats, memory.keys[i % len(memory.keys)], causal, rotation, None if cache is None else cache[i]
+            )
+        return self.dropout(norm(x))  # [N, D]
+
+    def embed(self, embedding: Tensor, tokens: Tensor, cases: Tensor) -> Tensor:
+        return lookup(embedding, tokens) + lookup(self.cases, cases) if self.copies else lookup(embedding, tokens)
+
+    def logits(self, hidden: Tensor, embedding: Tensor) -> Tensor:
+        if self.copies:
+            return F.linear(hidden * (2 * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
+        return F.linear(hidden, self.output.weight, self.token_bias)  # [N, V]
+
+    def point(self, hidden: Tensor, source: Source, seats: Seats, last: Tensor, before: Tensor, used: Tensor) -> Tensor:
+        """Log-probabilities of copying each word, [N, W]. The first is that of not copying.
+
+        `last`, `before` and `used` [N, W] mark the words that equal the latest token, the one before it and any so far.
+        Going on with a phrase and not repeating one would take a small table many epochs to learn without them.
+        """
+        query, hints = self.copy_query(hidden).split([hidden.shape[-1], 4], -1)
+        scores = seats.pack(seats.spread(query * hidden.shape[-1] ** -0.5) @ source.keys.mT).float()
+        follows = F.pad(last, (1, -1))
+        follows_two = follows & F.pad(before, (2, -2))
+        hints = 2 * hints.float()
+        scores = scores + hints[:, :1] * follows + hints[:, 1:2] * follows_two + hints[:, 2:3] * used
+        padding = seats.pack((source.tokens == PADDING)[:, None].expand(-1, seats.length, -1))
+        return torch.cat([hints[:, 3:] + 3, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).log_softmax(-1)
+
+    def case_logits(self, hidden: Tensor, token_vectors: Tensor, copied: Tensor, cases: Tensor) -> Tensor:
+        """How to write the chosen token. `copied` [N, W] is each word's share in that choice, and `cases` its case."""
+        evidence = torch.stack([(copied * (cases == case)).sum(-1) for case in range(CASES)], -1)
+        return self.case_head(torch.cat([hidden, token_vectors, 4 * evidence], -1)) + 2 * evidence
+
+    def loss(self, memory: Memory, answer: Answer, embedding: Tensor) -> tuple[Tensor, Tensor]:
+        """The summed loss of the answer's tokens, and their number."""
+        rows, length = answer.tokens.shape[0], answer.tokens.shape[1] - 1
+        seats = Seats(rows, length, answer.seats)
+        given, wanted = answer.tokens[:, :-1], seats.pack(answer.tokens[:, 1:])
+        inputs = self.embed(embedding, seats.pack(given), seats.pack(answer.cases[:, :-1]))
+        hidden = self(inputs, answer.seats % length, memory, seats)
+        log_likelihood = self.logits(hidden, embedding).log_softmax(-1).gather(1, wanted[:, None])[:, 0].float()
+        if (source := memory.source) is not None:
+            equal = given[:, :, None] == source.tokens[:, None]  # [B, T, W]
+            before, used = F.pad(equal, (0, 0, 1, -1)), equal.cumsum(1, dtype=torch.int16) > 0
+            pointer = self.point(hidden, source, seats, seats.pack(equal), seats.pack(before), seats.pack(used))
+            owner = answer.seats // length
+            copied = pointer[:, 1:].exp() * (source.tokens[owner, 1:] == wanted[:, None])
+            log_likelihood = torch.logaddexp(log_likelihood + pointer[:, 0], (copied.sum(-1) + 1e-12).log())
+            shares = (copied / log_likelihood.exp()[:, None]).detach()
+            case_logits = self.case_logits(hidden, lookup(embedding, wanted), shares, source.cases[owner, 1:])
+            case_loss = F.cross_entropy(case_logits.float(), seats.pack(answer.cases[:, 1:]), reduction="none")
+            log_likelihood = log_likelihood - 0.5 * case_loss
+        real = wanted != PADDING
+        return -(log_likelihood * real).sum(), real.sum()

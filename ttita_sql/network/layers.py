@@ -1,0 +1,163 @@
+"""The transformer block that the encoders and the decoder share."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+BLOCKED = -3e4  # an attention bias that rules a key out and is still finite in float16
+
+
+def norm(x: Tensor) -> Tensor:
+    return F.rms_norm(x, x.shape[-1:], eps=1e-6)
+
+
+def lookup(table: Tensor, ids: Tensor) -> Tensor:
+    """An embedding. On a CPU the gradient of `index_select` is several times faster than `F.embedding`'s.
+
+    On CUDA it is the other way round, and only `F.embedding` sums in a repeatable order.
+    """
+    if table.is_cpu:
+        return table.index_select(0, ids.flatten()).view(*ids.shape, table.shape[-1])
+    return F.embedding(ids, table)
+
+
+def random_table(*shape: int, scale: float) -> nn.Parameter:
+    return nn.Parameter(torch.randn(*shape) * scale)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    """[B, H, T, d] queries over [B, H, S, d] keys."""
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        # PyTorch 2.13's fused CPU kernel is five times slower than this in bfloat16.
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1) @ value
+    return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
+
+
+def mask_bias(mask: Tensor) -> Tensor:
+    return (~mask)[:, None, None, :] * BLOCKED  # [B, 1, 1, S]
+
+
+class Seats(NamedTuple):
+    """Where N packed tokens sit in a [rows, length] grid. Only attention needs the grid.
+
+    In training a row's seats are its positions. In decoding they are its unfinished candidates.
+    """
+
+    rows: int
+    length: int
+    taken: Tensor | None = None  # [N], or None when the grid is full
+
+    def spread(self, packed: Tensor) -> Tensor:
+        if self.taken is not None:
+            grid = packed.new_zeros(self.rows * self.length, *packed.shape[1:])
+            packed = grid.index_copy_(0, self.taken, packed)
+        return packed.unflatten(0, (self.rows, self.length))
+
+    def pack(self, grid: Tensor) -> Tensor:
+        flat = grid.flatten(0, 1)
+        return flat if self.taken is None else flat.index_select(0, self.taken)
+
+
+class Keys(NamedTuple):
+    """A memory, projected for cross-attention."""
+
+    key: Tensor  # [B, H, S, d]
+    value: Tensor  # [B, H, S, d]
+    bias: Tensor  # [B, 1, 1, S]
+
+
+class KeyProjection(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.linear = nn.Linear(width, 2 * width, bias=False)
+
+    def forward(self, memory: Tensor, mask: Tensor) -> Keys:
+        key, value = self.linear(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
+        return Keys(key, value, mask_bias(mask))
+
+
+class Rotation(NamedTuple):
+    """Rotary positions. An odd head size leaves its last channel unrotated."""
+
+    cos: Tensor  # [N, 1, 1, d // 2]
+    sin: Tensor
+
+    @classmethod
+    def at(cls, positions: Tensor, head_size: int) -> "Rotation":
+        half = head_size // 2
+        angles = positions[:, None, None, None] * 10_000 ** -(torch.arange(half, device=positions.device) / half)
+        return cls(angles.cos(), angles.sin())
+
+    def apply(self, x: Tensor) -> Tensor:
+        half = self.cos.shape[-1]
+        cos, sin = self.cos.to(x.dtype), self.sin.to(x.dtype)
+        first, second, rest = x.split([half, half, x.shape[-1] - 2 * half], -1)
+        return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], -1)
+
+
+class Dropout(nn.Module):
+    """Dropout from the training's own generator, which leaves the caller's random state alone.
+
+    One 64-bit draw decides eight elements, which on a CPU is ten times faster than `nn.Dropout`.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.threshold = round(256 * rate)
+        self.generator: torch.Generator | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.threshold):
+            return x
+        draws = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None, generator=self.generator)
+        kept = draws.view(torch.uint8)[: x.numel()].view(x.shape).clamp_(self.threshold - 1, self.threshold)
+        return x * kept.sub_(self.threshold - 1).to(x.dtype).mul_(256 / (256 - self.threshold))
+
+
+class FeedForward(nn.Sequential):
+    def __init__(self, width: int, hidden: int, out: int | None = None) -> None:
+        super().__init__(nn.Linear(width, hidden), nn.SiLU(), nn.Linear(hidden, out or width, bias=False))
+
+
+class Block(nn.Module):
+    """Self-attention, optional cross-attention and a feed-forward, each after an RMSNorm."""
+
+    def __init__(self, width: int, heads: int, feed_forward: int, dropout: float, cross: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
+        self.self_out = nn.Linear(width, width, bias=False)
+        if cross:
+            self.cross_query = nn.Linear(width, width, bias=False)
+            self.cross_out = nn.Linear(width, width, bias=False)
+        self.feed_forward = FeedForward(width, feed_forward)
+        self.dropout = Dropout(dropout)
+
+    def forward(
+        self,
+        x: Tensor,  # [N, D]
+        seats: Seats,
+        memory: Keys | None = None,
+        bias: Tensor | None = None,
+        rotation: Rotation | None = None,
+        cache: Tensor | None = None,  # [2, N, H, T, d] whose last position is this step's to write
+    ) -> Tensor:
+        projected = self.query_key_value(norm(x)).unflatten(-1, (3, self.heads, -1))  # [N, 3, H, d]
+        if rotation is not None:
+            query_key, value = projected.split([2, 1], 1)
+            projected = torch.cat([rotation.apply(query_key), value], 1)
+        if cache is None:
+            query, key, value = seats.spread(projected).permute(2, 0, 3, 1, 4).contiguous()
+            mixed = seats.pack(attend(query, key, value, bias).transpose(1, 2))
+        else:
+            cache[:, :, :, -1] = projected[:, 1:].transpose(0, 1)
+            mixed = attend(projected[:, 0, :, None], cache[0], cache[1], None)
+        x = x + self.dropout(self.self_out(mixed.flatten(1)))
+        if memory is not None:
+            query = seats.spread(self.cross_query(norm(x))).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            x = x + self.dropout(self.cross_out(seats.pack(attend(query, *memory).transpose(1, 2)).flatten(1)))
+        return x + self.dropout(self.feed_forward(norm(x)))
