@@ -1,0 +1,96 @@
+"""`ttita_evaluate`: hides known cells, trains without them, and scores every method on the same ones."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns.hashing import mix, uniform
+from ..columns.panel import sort_panel
+from ..columns.values import to_mask
+from ..imputer.filling import Part, Request, fill
+from ..imputer.metrics import SCORERS
+from ..imputer.options import FillOptions, TrainOptions
+from ..imputer.sampling import shuffle_keys
+from ..imputer.selection import Selection, select_columns
+from ..imputer.steps import Progress, Steps, part_of
+from ..imputer.training import plan_training, train
+from .baselines import RowBaselines
+from .panel_baselines import panel_fills
+
+HIDDEN_SHARE = 0.15  # of each target's known cells
+MAX_CELLS = {"text": 1_000}
+MAX_OTHER_CELLS = 4_000
+
+
+def choose_hidden(selection: Selection, keys: np.ndarray) -> dict[str, np.ndarray]:
+    """Masks by column. A chosen row loses one target, and whatever else a real row that lacks that target lacks."""
+    names, order = list(selection.profiles), np.argsort(keys)
+    gaps = np.column_stack([profile.gaps for profile in selection.profiles.values()])[order]
+    known = np.column_stack([to_mask(profile.known.is_valid()) for profile in selection.profiles.values()])[order]
+    targets = [names.index(name) for name in selection.targets]
+    limits = [MAX_CELLS.get(selection.profiles[name].kind, MAX_OTHER_CELLS) for name in selection.targets]
+    quotas = np.minimum(np.ceil(HIDDEN_SHARE * known[:, targets].sum(0)), limits)
+    hidden = np.zeros_like(known)
+    untouched = np.ones(len(keys), bool)
+    # The rarest target picks first. Choices hang on the rows' keys, so that repeated rows lose the same cells.
+    for slot in np.argsort(known[:, targets].sum(0), kind="stable"):
+        column, free = targets[slot], known[:, targets[slot]] & untouched
+        share = free.sum() // max(1, len(targets) // 2) if len(targets) > 6 else len(keys)
+        rows = np.flatnonzero(free)[
+            : int(max(1, min(quotas[slot] - hidden[:, column].sum(), max(share, quotas[slot] // 4))))
+        ]
+        rows = np.flatnonzero(free & np.isin(keys[order], keys[order[rows]]))
+        if len(donors := np.flatnonzero(gaps[:, column])):
+            pattern = gaps[donors[(uniform(mix(keys[order[rows]])) * len(donors)).astype(int)]] & known[rows]
+            # No column gives up more than a third of its values.
+            hidden[rows] = pattern & (hidden.sum(0) + pattern.cumsum(0) <= known.sum(0) / 3)
+        hidden[rows, column], untouched[rows] = True, False
+    return dict(zip(names, hidden[np.argsort(order)].T, strict=True))
+
+
+def without(selection: Selection, hidden: Mapping[str, np.ndarray]) -> Selection:
+    profiles = {}
+    for name, profile in selection.profiles.items():
+        known = pc.if_else(pa.array(hidden[name]), None, profile.known)
+        profiles[name] = replace(profile, known=known, gaps=profile.gaps | hidden[name])
+    return replace(selection, profiles=profiles, inapplicable={})
+
+
+def compare_methods(
+    table: pa.Table, sql_types: Mapping[str, str], options: TrainOptions
+) -> Steps[list[dict[str, Any]]]:
+    whole = select_columns(table, sql_types, options)
+    keys = mix(shuffle_keys(whole, options.seed)[0])  # not the order in which training holds rows out
+    hidden = choose_hidden(whole, keys)
+    selection = without(whole, hidden)
+    trained = yield from part_of(train(plan_training(selection, options)), "Training", 0, 0.8)
+    layout = trained.model.layout
+    known = {name: profile.known for name, profile in selection.profiles.items()}
+    request = Request(FillOptions(effort=options.effort, seed=options.seed, device=options.device), hidden)
+    filled = yield from part_of(
+        fill([Part(trained.model, selection.targets)], pa.table(known), request), "Imputing", 0.8, 0.85
+    )
+    timeline = sort_panel(selection.panel, *(known[name] for name in selection.panel)) if selection.panel else None
+    results, by_key = [], np.argsort(keys)
+    for done, name in enumerate(selection.targets):
+        rows, column = by_key[hidden[name][by_key]], layout.columns[layout.index(name)]
+        if not len(rows):
+            continue
+        fills = {"ttita": filled[name].value.take(rows)}
+        baselines = [RowBaselines(layout, known, name, rows, by_key).fills()]
+        if timeline is not None and column.kind != "text":
+            baselines.append(panel_fills(column, known[name], timeline, rows))
+        for each in baselines:
+            for method, values in each:
+                fills[method] = values
+                yield Progress("Scoring baselines", 0.85 + 0.15 * done / len(selection.targets))
+        truth = whole.profiles[name].known.take(rows)
+        for method, values in fills.items():
+            for metric, score in SCORERS[column.codec.head](values, truth).items():
+                facts = {"target": name, "method": method, "metric": metric, "cells": len(rows)}
+                results.append(facts | {"score": score.value, "std_error": score.std_error})
+    return results

@@ -1,0 +1,95 @@
+"""The survey paper's baselines, and linear interpolation. Where one has nothing to go on, it gives the mean or mode."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from sklearn.metrics.pairwise import nan_euclidean_distances
+
+from ..columns.category import CategoryCodec
+from ..columns.layout import Column
+from ..columns.number import NumberCodec
+from ..columns.panel import Timeline
+from ..columns.values import as_numbers, to_mask
+from .baselines import vote
+
+MAX_PERIODS = 5_000  # beyond this, neighbouring periods count as one
+DONOR_CELLS = 4_000_000
+MAX_DONORS = 50_000
+COMPARED_LABELS = 12
+NEIGHBOURS = 9
+
+
+def panel_fills(
+    column: Column, known: pa.Array, timeline: Timeline, rows: np.ndarray
+) -> Iterator[tuple[str, pa.Array]]:
+    codec, ordered = column.codec, known.take(timeline.order)
+    assert isinstance(codec, NumberCodec | CategoryCodec)
+    is_number = isinstance(codec, NumberCodec)
+    unit = codec.unit if isinstance(codec, NumberCodec) else 1
+    present = to_mask(ordered.is_valid())
+    values = (as_numbers(ordered) / unit if is_number else codec.encode(ordered)[0])[present]
+    series = timeline.keep(present)
+    places = np.argsort(timeline.order)[rows]
+    entities, times = timeline.entities[places], timeline.times[places]
+    spans = [
+        slice(*span)
+        for span in zip(*(np.searchsorted(series.entities, entities, side) for side in ("left", "right")), strict=True)
+    ]
+
+    def typed(fills: list[float] | np.ndarray) -> pa.Array:
+        return codec.to_arrow(np.nan_to_num(np.array(fills, float) * unit, nan=codec.trivial()), known.type)
+
+    if is_number:
+        yield "entity_mean", typed([values[span].mean() if span.stop > span.start else np.nan for span in spans])
+        yield "entity_median", typed([np.median(values[span]) if span.stop > span.start else np.nan for span in spans])
+        lines = [
+            np.interp(t, series.times[s], values[s]) if s.stop > s.start else np.nan
+            for t, s in zip(times, spans, strict=True)
+        ]
+        yield "interpolation", typed(lines)
+    else:
+        yield "entity_mode", typed([np.bincount(values[span], minlength=1).argmax() for span in spans])
+    donated = nearest_values(series, values, entities, times, is_number)
+    yield "hot_deck", typed(donated[:, 0])
+    found = ~np.isnan(donated)
+    with np.errstate(invalid="ignore"):
+        yield "knn9", typed(np.nansum(donated, 1) / found.sum(1) if is_number else vote(donated))
+
+
+def nearest_values(
+    series: Timeline, values: np.ndarray, entities: np.ndarray, times: np.ndarray, is_number: bool
+) -> np.ndarray:
+    """What the nearest entities, compared over the waves that both have, showed at each time: [cells, NEIGHBOURS]."""
+    periods = np.unique(series.times)
+    periods = periods[:: -(-len(periods) // MAX_PERIODS)]
+
+    def slot(moments: np.ndarray) -> np.ndarray:
+        return (np.searchsorted(periods, moments, "right") - 1).clip(min=0)
+
+    def grid(chosen: np.ndarray) -> np.ndarray:
+        table, rows = np.full((len(chosen), len(periods)), np.nan), np.isin(series.entities, chosen)
+        table[np.searchsorted(chosen, series.entities[rows]), slot(series.times[rows])] = values[rows]
+        return table
+
+    def points(table: np.ndarray) -> np.ndarray:
+        if is_number:
+            return table
+        one_hot = table[..., None] == np.arange(min(COMPARED_LABELS, int(values.max()) + 1))
+        return np.where(np.isnan(table)[..., None], np.float32("nan"), one_hot).reshape(len(table), -1)
+
+    # Shuffled, so that ties among equally near donors do not all go to the first entities.
+    random = np.random.default_rng(0)
+    chosen = np.sort(random.permutation(np.unique(series.entities))[: min(MAX_DONORS, DONOR_CELLS // len(periods))])
+    donors = grid(chosen)[random.permutation(len(chosen))]
+    donor_points, donated = points(donors), np.full((len(entities), NEIGHBOURS), np.nan)
+    for part in np.array_split(np.arange(len(entities)), -(-len(entities) // 128)):
+        asking, which = np.unique(entities[part], return_inverse=True)
+        distances = np.nan_to_num(nan_euclidean_distances(points(grid(asking)), donor_points), nan=1e30)[which]
+        offered = donors[:, slot(times[part])].T  # [cells, donors]
+        distances[np.isnan(offered)] = np.inf
+        count = min(NEIGHBOURS, len(donors))
+        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(1), 1)
+        donated[part, :count] = np.take_along_axis(offered, nearest, 1)
+    return donated

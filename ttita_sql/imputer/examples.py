@@ -1,0 +1,77 @@
+"""Training examples: batches of rows, with some of their known cells hidden afresh."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ..columns.cells import Cells
+from ..network.shapes import Answer, Batch
+from .recipe import Recipe
+
+MAX_EXTRA_HIDDEN = 0.4  # each row hides one target, and up to this share of the others
+BORROWED_PATTERNS = 0.1  # the share of rows that also lose what another row really lacks
+WAVE_GAPS = 0.2  # the share of a panel's rows that lose the waves around them
+SORTED_BATCHES = 16  # rows are sorted by length within this many batches
+
+
+class Example(NamedTuple):
+    batch: Batch
+    asked: Tensor  # [B, C]
+    answers: list[Answer]
+
+
+class Examples:
+    def __init__(self, cells: Cells, recipe: Recipe, seed: int) -> None:
+        self.cells, self.recipe, self.random = cells, recipe, np.random.default_rng(seed)
+        layout = cells.layout
+        self.is_target = np.array([column.target for column in layout.columns])
+        self.texts = layout.targets("text")
+        index = (layout.panel.entity, layout.panel.period) if layout.panel else ()
+        self.is_index = np.array([column.name in index for column in layout.columns])
+        # Text has far more to learn than a number, so it is asked for about as often as all the rest.
+        self.weights = self.is_target.astype(float)
+        self.weights[self.texts] = max(1, len(layout.targets("number", "category")) / max(1, len(self.texts)))
+
+    def hide(self, rows: np.ndarray) -> np.ndarray:
+        known, random = self.cells.known[rows], self.random
+        if not self.recipe.joint:
+            return np.broadcast_to(self.is_target, known.shape)
+        rates = np.where(self.is_target, random.uniform(0, MAX_EXTRA_HIDDEN, (len(rows), 1)), self.recipe.hide_inputs)
+        hidden = random.random(known.shape) < rates
+        borrowers = random.random((len(rows), 1)) < BORROWED_PATTERNS
+        hidden |= borrowers & self.is_target & ~self.cells.known[random.integers(len(self.cells), size=len(rows))]
+        focus = (self.weights * known / random.exponential(size=known.shape)).argmax(1)
+        hidden[np.arange(len(rows)), focus] = True
+        return np.asarray(hidden & ~self.is_index)
+
+    def make(self, rows: np.ndarray, hidden: np.ndarray) -> Example:
+        cells, wave_gap = self.cells, None
+        if cells.layout.panel and self.recipe.joint:
+            # Long gaps, and waves in which nobody was asked anything, must be met in training too.
+            gapped = self.random.random((len(rows), 1)) < WAVE_GAPS
+            reach = self.random.uniform(0, cells.layout.panel.waves / 2 + 1, (len(rows), 2))
+            wave_gap = reach * [-1, 1] * gapped
+            hidden = hidden | (gapped & (self.random.random((len(rows), 1)) < 0.5) & ~self.is_index)
+        known = cells.known[rows]
+        asked = known & hidden & self.is_target
+        answers = [cells.answer(i, rows, asked[:, i]) for i in self.texts if asked[:, i].any()]
+        return Example(cells.batch(rows, known & ~hidden, wave_gap), cells.tensor(asked), answers)
+
+    def batches(self, rows: np.ndarray, size: int) -> Iterator[Example]:
+        """The rows in batches of similar length, in random order."""
+        hidden = self.hide(rows)
+        lengths = self.cells.read_lengths(rows, self.cells.known[rows] & ~hidden).sum(1)
+        order = np.argsort(lengths, kind="stable")
+        for start in self.random.permutation(np.arange(0, len(rows), size)):
+            part = order[start : start + size]
+            yield self.make(rows[part], hidden[part])
+
+    def endless(self, rows: np.ndarray, size: int) -> Iterator[Example]:
+        queue = rows[:0]
+        while True:
+            while len(queue) < size * SORTED_BATCHES:
+                queue = np.concatenate([queue, self.random.permutation(rows)])
+            pool, queue = queue[: size * SORTED_BATCHES], queue[size * SORTED_BATCHES :]
+            yield from self.batches(pool, size)

@@ -1,0 +1,75 @@
+"""Scores of fills against the truth, for each kind."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.values import SECONDS_PER_DAY, as_numbers, as_text
+
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Japanese and Chinese each character counts as a word
+WORD = re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}]+")
+LOWER_IS_BETTER = ("rmse", "mae")
+
+
+class Score(NamedTuple):
+    value: float
+    std_error: float | None = None
+    merits: np.ndarray | None = None  # per cell, higher is better, for paired comparisons
+
+
+def mean_score(values: np.ndarray) -> Score:
+    return Score(float(values.mean()), float(values.std() / np.sqrt(max(1, len(values) - 1))), values)
+
+
+def words(text: str) -> list[str]:
+    return WORD.findall(text.lower())
+
+
+def text_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
+    written, true = ([words(text) for text in as_text(array).fill_null("").to_pylist()] for array in (fills, truth))
+    shared = np.array([(Counter(a) & Counter(b)).total() for a, b in zip(written, true, strict=True)])
+    written_count, true_count = (np.array([max(1, len(text)) for text in texts]) for texts in (written, true))
+    brevity = np.exp(np.minimum(0, 1 - true_count / written_count))
+    return {
+        "rouge1": mean_score(2 * shared / (written_count + true_count)),
+        "bleu1": mean_score(brevity * shared / written_count),
+        "distinct": Score(len(set(map(tuple, written))) / len(written)),
+    }
+
+
+def number_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
+    """Errors of dates and timestamps are in days, and of times of day in seconds."""
+    halves = np.abs(as_numbers(fills) / 2 - as_numbers(truth) / 2)  # halved and scaled, so that 1e308 stays finite
+    largest = float(halves.max()) or 1.0
+    in_days = pa.types.is_timestamp(truth.type) or pa.types.is_date(truth.type)
+    unit = 2 * largest / (SECONDS_PER_DAY if in_days else 1)
+    squares, sizes = mean_score((halves / largest) ** 2), mean_score(halves / largest)
+    root = squares.value**0.5
+    return {
+        "rmse": Score(
+            unit * root,
+            unit * (squares.std_error or 0) / (2 * root or 1),
+            -((halves / largest) ** 2) * min(unit, 1e100) ** 2,
+        ),
+        "mae": Score(unit * sizes.value, unit * (sizes.std_error or 0)),
+    }
+
+
+def category_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
+    labels = pa.concat_arrays([as_text(fills), as_text(truth)]).dictionary_encode().indices.to_numpy()
+    filled, true = labels.reshape(2, -1)
+    hits = np.bincount(true[filled == true], minlength=labels.max() + 1)
+    return {
+        "accuracy": mean_score((filled == true).astype(float)),
+        "macro_f1": Score(float(np.mean(2 * hits / np.bincount(labels)))),
+    }
+
+
+SCORERS = {"text": text_scores, "number": number_scores, "category": category_scores}
+
+
+def main_score(head: str, fills: pa.Array, truth: pa.Array) -> tuple[str, Score]:
+    return next(iter(SCORERS[head](fills, truth).items()))

@@ -1,0 +1,113 @@
+"""A trained model, and its stored form: JSON and safetensors, so that loading one runs no code."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from ..columns.layout import Layout
+from ..errors import TtitaError
+from ..network.model import Network
+from ..network.shapes import Architecture
+
+FORMAT = 1
+
+
+@dataclass
+class Calibration:
+    """What held-out rows showed about one target."""
+
+    trivial: bool = False  # the network did no better than the mean or the mode, which is filled in its place
+    # Slope and intercept on the log-odds of the raw confidence. Text has a second pair, for greedy decoding.
+    confidence: list[tuple[float, float]] = field(default_factory=list)
+    interval_level: float = 0.9  # the nominal level that covered 90%
+
+    def calibrated(self, raw: np.ndarray, which: int = 0) -> np.ndarray:
+        slope, intercept = self.confidence[which]
+        return np.asarray(1 / (1 + np.exp(-(slope * log_odds(raw) + intercept))))
+
+
+def log_odds(probability: np.ndarray) -> np.ndarray:
+    clipped = probability.astype(np.float64).clip(1e-4, 1 - 1e-4)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
+class StoredModel(NamedTuple):
+    format: int
+    spec: str
+    weights: bytes
+    checksum: str
+
+
+def checksum(spec: str, weights: bytes) -> str:
+    return hashlib.sha256(spec.encode() + weights).hexdigest()
+
+
+def build_network(layout: Layout, architecture: Architecture, seed: int = 0) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        vocabulary = layout.tokenizer.size if layout.tokenizer else 0
+        return Network(layout.shapes, architecture, vocabulary, layout.panel is not None).eval()
+
+
+@dataclass
+class Model:
+    layout: Layout
+    architecture: Architecture
+    joint: bool  # targets are inputs for each other
+    inapplicable: dict[str, dict[str, list[str]]]
+    weights: dict[str, torch.Tensor]
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    posteriors: dict[str, torch.Tensor] = field(default_factory=dict)  # by column index: see `posterior.py`
+    networks: dict[torch.device, Network] = field(default_factory=dict)
+
+    def network(self, device: torch.device) -> Network:
+        if device not in self.networks:
+            network = build_network(self.layout, self.architecture)
+            network.load_state_dict(self.weights)
+            self.networks[device] = network.to(device).requires_grad_(False)
+        return self.networks[device]
+
+    def store(self) -> StoredModel:
+        parts = {
+            "layout": self.layout.to_json(),
+            "architecture": asdict(self.architecture),
+            "joint": self.joint,
+            "inapplicable": self.inapplicable,
+            "calibrations": {name: asdict(calibration) for name, calibration in self.calibrations.items()},
+        }
+        groups = {"network": self.weights, "posterior": self.posteriors}
+        tensors = {
+            f"{group}/{name}": tensor.contiguous() for group, named in groups.items() for name, tensor in named.items()
+        }
+        spec, weights = json.dumps(parts), safetensors.torch.save(tensors)
+        return StoredModel(FORMAT, spec, weights, checksum(spec, weights))
+
+    @classmethod
+    def load(cls, stored: StoredModel, name: str) -> Self:
+        if stored.format != FORMAT:
+            raise TtitaError(
+                f"Model {name} is stored in format {stored.format}, and this release reads format {FORMAT}. Upgrade ttita-sql."
+            )
+        if checksum(stored.spec, stored.weights) != stored.checksum:
+            raise TtitaError(f"Model {name} is damaged: its checksum does not match. Drop it and train it again.")
+        spec = json.loads(stored.spec)
+        groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "posterior": {}}
+        for key, tensor in safetensors.torch.load(stored.weights).items():
+            group, tensor_name = key.split("/")
+            groups[group][tensor_name] = tensor
+        calibrations = {target: Calibration(**saved) for target, saved in spec["calibrations"].items()}
+        layout, architecture = Layout.from_json(spec["layout"]), Architecture(**spec["architecture"])
+        return cls(
+            layout,
+            architecture,
+            spec["joint"],
+            spec["inapplicable"],
+            groups["network"],
+            calibrations,
+            groups["posterior"],
+        )

@@ -1,0 +1,146 @@
+"""Hyperparameters. Presets and efforts are rows of data here, and the rest follows from the table's shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ..errors import TtitaError, require_name
+from ..network.shapes import Architecture
+from .options import Check, TrainOptions, flag, number
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: Architecture
+    batch_size: int
+    epochs: float  # passes over the rows, unless `work` runs out first or `min_steps` needs more
+    learning_rate: float
+    work: float | None = None  # the most computing to plan for, in about the seconds that two CPU cores take
+    min_steps: int = 0
+    steps: int | None = None  # overrides the three above
+    weight_decay: float = 0.0
+    modern_optimizer: bool = True  # Muon, a decaying rate and averaged weights, or else plain Adam
+    hide_inputs: float = 0.0  # the share of input cells hidden in training
+    joint: bool = True  # targets are inputs for each other
+    tokenizer: str = "subwords"
+    vocabulary: int = 4_000
+    read_tokens: int = 128  # of each text input
+    hashed_text: bool = False
+    max_rows: int = 1_000_000
+    fallback: bool = True  # give the trivial fill where the model does no better
+
+
+TEXT = Architecture(width=128, encoder_layers=1, decoder_layers=2, feed_forward=384, dropout=0.1)
+CELLS = Architecture(width=64, encoder_layers=3, feed_forward=128)
+TTITA = Architecture(
+    "context", decoder_layers=6, feed_forward=1024, dropout=0.1, copy=False, shared_memory=False, distributions=False
+)
+SURVEY = Architecture("survey", width=128, encoder_layers=6, feed_forward=128, copy=False, distributions=False)
+PAPER_RECIPE = Recipe(
+    TTITA,
+    128,
+    10,
+    4e-4,
+    modern_optimizer=False,
+    joint=False,
+    tokenizer="words",
+    vocabulary=20_000,
+    read_tokens=0,
+    hashed_text=True,
+)
+
+# By preset, then by job: 'text' if any target is text, else 'panel' or 'cells'.
+RECIPES = {
+    "auto": {
+        "text": Recipe(TEXT, 64, 6, 3e-3, work=90, min_steps=200, weight_decay=0.1, hide_inputs=0.03, max_rows=200_000),
+        "cells": Recipe(
+            CELLS,
+            256,
+            60,
+            3e-3,
+            work=45,
+            min_steps=300,
+            weight_decay=0.05,
+            hide_inputs=0.03,
+            vocabulary=2_000,
+            read_tokens=64,
+        ),
+        "panel": Recipe(
+            replace(CELLS, encoder_layers=2),
+            256,
+            20,
+            3e-3,
+            work=45,
+            min_steps=300,
+            weight_decay=0.05,
+            hide_inputs=0.03,
+            vocabulary=2_000,
+            read_tokens=64,
+        ),
+    },
+    "paper": {
+        "text": PAPER_RECIPE,
+        "cells": PAPER_RECIPE,
+        "panel": replace(PAPER_RECIPE, architecture=SURVEY, hashed_text=False),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Effort:
+    epochs: float
+    work: float
+    width: float
+    candidates: int  # texts written for each cell, of which the best is kept
+
+
+EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 12), "best": Effort(2, 5, 1.5, 48)}
+
+EXPERT_OPTIONS: dict[str, Check] = {
+    "width": number(8, 2048, whole=True),
+    "heads": number(1, 32, whole=True),
+    "encoder_layers": number(0, 24, whole=True),
+    "decoder_layers": number(1, 24, whole=True),
+    "feed_forward": number(8, 8192, whole=True),
+    "dropout": number(0, 0.9),
+    "number_size": number(1, 2048, whole=True),
+    "category_size": number(1, 2048, whole=True),
+    "text_size": number(1, 4096, whole=True),
+    "batch_size": number(1, whole=True),
+    "epochs": number(0),
+    "steps": number(1, whole=True),
+    "learning_rate": number(0, 1),
+    "weight_decay": number(0, 10),
+    "vocabulary": number(1, 100_000, whole=True),
+    "read_tokens": number(1, 128, whole=True),
+    "max_rows": number(100, whole=True),
+    "fallback": flag,
+}
+
+
+def choose_recipe(options: TrainOptions, writes_text: bool) -> Recipe:
+    recipe = RECIPES[options.preset]["text" if writes_text else "panel" if options.entity else "cells"]
+    if recipe.work is not None:  # a published recipe has no budget to scale
+        effort, sizes = EFFORTS[options.effort], recipe.architecture
+        sizes = replace(
+            sizes, width=round(sizes.width * effort.width), feed_forward=round(sizes.feed_forward * effort.width)
+        )
+        recipe = replace(
+            recipe, architecture=sizes, epochs=recipe.epochs * effort.epochs, work=recipe.work * effort.work
+        )
+    return _override(recipe, options.options)
+
+
+def _override(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
+    values = {}
+    for name, value in given.items():
+        name = require_name("key of options", name, EXPERT_OPTIONS)
+        values[name] = EXPERT_OPTIONS[name](name, value)
+    sizes = replace(
+        recipe.architecture, **{f.name: values.pop(f.name) for f in fields(Architecture) if f.name in values}
+    )
+    if sizes.width % (2 * sizes.heads):
+        raise TtitaError(f"The width ({sizes.width}) must be a multiple of twice the number of heads ({sizes.heads}).")
+    if "epochs" in values:
+        values |= {"work": None, "min_steps": 0}
+    return replace(recipe, architecture=sizes, **values)

@@ -1,0 +1,76 @@
+"""Which rows train and which are held out. Both follow from the rows' values, so row order does not matter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns.hashing import hash_column, hash_rows, mix, rank_among_equals
+from ..columns.panel import Timeline, sort_panel
+from ..columns.values import to_mask
+from .selection import Selection
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = 4_000  # known cells of each target
+MIN_GROUPS = 200
+
+
+class Sample(NamedTuple):
+    rows: np.ndarray  # places in the source, in the order of training
+    held_out: np.ndarray  # a mask over `rows`
+    timeline: Timeline | None
+    digest: str  # of all the source's rows, as a set
+
+
+def shuffle_keys(selection: Selection, seed: int) -> tuple[np.ndarray, str]:
+    """A random key for each row, and a digest of the set of rows.
+
+    Held-out rows should resemble the gaps. So rows that repeat get one key, and stay on one side of a split,
+    unless the rows with gaps repeat known ones too.
+    """
+    profiles = selection.profiles
+    count = len(profiles[selection.targets[0]].known)
+    inputs = hash_rows((profile.known for name, profile in profiles.items() if name not in selection.targets), count)
+    whole = mix(inputs, hash_rows((profiles[name].known for name in selection.targets), count))
+    has_gap = np.any([profiles[name].gaps for name in selection.targets], 0)
+    order = np.argsort(whole)
+    twins = np.empty(count, np.uint64)
+    twins[order] = rank_among_equals(whole[order])
+    if (
+        has_gap.any()
+        and np.isin(inputs[has_gap], inputs[~has_gap]).mean() < 0.1
+        and len(np.unique(whole)) >= MIN_GROUPS
+    ):
+        twins[:] = 0
+    return mix(mix(whole, twins), seed), f"{count}-{int(mix(whole).sum()):x}"
+
+
+def draw_sample(selection: Selection, seed: int, max_rows: int) -> Sample:
+    keys, digest = shuffle_keys(selection, seed)
+    known = np.column_stack([to_mask(selection.profiles[name].known.is_valid()) for name in selection.targets])
+    timeline = None
+    if selection.panel:
+        entity, period = (selection.profiles[name].known for name in selection.panel)
+        timeline = sort_panel(selection.panel, entity, period)
+        entity_keys = mix(hash_column(entity), seed)
+        kept = _first_rows(entity_keys, known, np.minimum(known.sum(0), max_rows))
+        timeline = timeline.keep(kept[timeline.order])
+        rows = timeline.order
+    else:
+        rows = np.flatnonzero(_first_rows(keys, known, np.minimum(known.sum(0), max_rows)) & known.any(1))
+        rows = rows[np.argsort(keys[rows])]
+    quotas = np.clip(HELD_OUT_SHARE * known[rows].sum(0), 4, MAX_HELD_OUT).astype(int)
+    held_out = np.zeros(len(rows), bool)
+    for column in np.argsort(quotas, kind="stable")[::-1]:
+        # The commonest target first. A rare one adds rows only if it is still short, and only its own.
+        held_out |= _first_rows(keys[rows], known[rows, column, None], quotas[column, None]) & known[rows, column]
+    return Sample(rows, held_out, timeline, digest)
+
+
+def _first_rows(keys: np.ndarray, known: np.ndarray, quotas: np.ndarray) -> np.ndarray:
+    """The rows with the lowest keys that give each column of `known` its quota."""
+    chosen = np.zeros(len(keys), bool)
+    for present, quota in zip(known.T, quotas, strict=True):
+        if quota:
+            last = np.partition(keys[present], min(quota, present.sum()) - 1)[min(quota, present.sum()) - 1]
+            chosen |= np.isin(keys, keys[present & (keys <= last)])
+    return chosen

@@ -1,0 +1,88 @@
+"""From a table to a model: choose columns and rows, fit codecs, train and calibrate."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..columns.cells import Cells
+from .calibration import TargetScore, calibrate
+from .design import design_layout, training_values
+from .devices import choose_device
+from .loop import fit
+from .model import Model, build_network
+from .options import TrainOptions
+from .recipe import Recipe, choose_recipe
+from .sampling import Sample, draw_sample
+from .selection import Selection
+from .steps import Progress, Steps, part_of
+
+# The part of max_seconds that training may take. Scoring needs the rest.
+TRAINING_SHARE = 0.85
+
+
+@dataclass
+class TrainingPlan:
+    """Enough to tell whether an earlier model already is what training would give."""
+
+    options: TrainOptions
+    selection: Selection
+    recipe: Recipe
+    sample: Sample
+    device: torch.device
+    started: float
+
+
+class Trained(NamedTuple):
+    model: Model
+    scores: dict[str, TargetScore]
+    train_rows: dict[str, int]
+
+
+def plan_training(selection: Selection, options: TrainOptions) -> TrainingPlan:
+    started, device = time.monotonic(), choose_device(options.device)
+    recipe = choose_recipe(options, any(selection.profiles[name].kind == "text" for name in selection.targets))
+    return TrainingPlan(
+        options, selection, recipe, draw_sample(selection, options.seed, recipe.max_rows), device, started
+    )
+
+
+def train(plan: TrainingPlan) -> Steps[Trained]:
+    options, recipe, sample = plan.options, plan.recipe, plan.sample
+    yield Progress("Reading", 0)
+    known = training_values(plan.selection, sample.rows)
+    layout = design_layout(plan.selection, known, recipe, sample.timeline)
+    yield Progress("Reading", 0.01)
+    cells = Cells(layout, known, plan.device, sample.timeline)
+    if layout.panel is not None and sample.timeline is not None:
+        values, present = cells.number_targets()
+        cells.period_means = layout.panel.learn_periods(sample.timeline, values, present & ~sample.held_out[:, None])
+    network = build_network(layout, recipe.architecture, options.seed)
+    if network.decoder is not None and recipe.modern_optimizer:
+        network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)
+    deadline = math.inf if options.max_seconds is None else plan.started + TRAINING_SHARE * options.max_seconds
+    yield from part_of(
+        fit(network.to(plan.device), cells, sample.held_out, recipe, options.seed, deadline), "Training", 0.02, 0.95
+    )
+    weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+    model = Model(layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, weights)
+    scores = yield from part_of(calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", 0.95, 1)
+    return Trained(
+        model, scores, {name: int(cells.known[~sample.held_out, layout.index(name)].sum()) for name in scores}
+    )
+
+
+def _token_prior(cells: Cells, training: np.ndarray) -> torch.Tensor:
+    """The log of each token's share of the text targets, so that training starts from their frequencies."""
+    assert cells.layout.tokenizer is not None
+    counts = np.full(cells.layout.tokenizer.size, 0.1)
+    for column in cells.layout.targets("text"):
+        rows = np.flatnonzero(training & cells.known[:, column])[:10_000]
+        counts += np.bincount(
+            cells.answer(column, rows, np.ones(len(rows), bool)).tokens[:, 1:].cpu().flatten(), minlength=len(counts)
+        )
+    counts[0] = 0.1  # padding
+    return torch.from_numpy(np.log(counts / counts.sum())).float()
