@@ -1,0 +1,1 @@
+"""All that knows DuckDB: macros, Arrow UDFs, the model registry and materialized views."""

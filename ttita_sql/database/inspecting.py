@@ -1,0 +1,36 @@
+"""`ttita_missing`, `ttita_evaluate` and `ttita_importance`: they read a source and store nothing."""
+
+from ..imputer.options import FillOptions, TrainOptions
+from ..imputer.selection import describe_missing
+from ..imputer.steps import Steps, on_compute_thread
+from .jobs import Rows, Source
+from .names import model_name
+from .registry import Registry
+from .sessions import Call
+
+
+def missing(call: Call, source: Source) -> Steps[Rows]:
+    yield from ()
+    return describe_missing(source.table(), source.sql_types, TrainOptions.parse(call.arguments))
+
+
+def evaluate(call: Call, source: Source) -> Steps[Rows]:
+    from ..evaluation.comparison import compare_methods
+
+    options = TrainOptions.parse(call.arguments)
+    return (yield from on_compute_thread(compare_methods(source.table(), source.sql_types, options)))
+
+
+def importance(call: Call, source: Source) -> Steps[Rows]:
+    from ..evaluation.importance import column_importance
+    from ..imputer.filling import Part
+
+    registry, name = Registry(call), model_name(call.arguments, call.database)
+    asked, table, rows = FillOptions.parse(call.arguments), source.table(), []
+    for version, targets in registry.resolve(name, asked.version, asked.target):
+        options = TrainOptions.parse(version.summary["options"] | {"device": asked.device})
+        part = Part(registry.load(version.id), targets)
+        rows += yield from on_compute_thread(
+            column_importance(part, table, source.sql_types, version.summary["columns"], options)
+        )
+    return rows

@@ -1,0 +1,148 @@
+-- The public functions. Each is a temporary macro over private Python functions, so nothing is written to the file.
+-- Rows always come through query_table, which sees what the caller sees and never runs a name as SQL.
+
+-- Who is asking: the registered connection, and the database that holds its models.
+CREATE OR REPLACE TEMP MACRO __ttita_call(name, arguments) AS
+  to_json({name: name, arguments: arguments, connection: __ttita_connection(), database: current_database()})::VARCHAR;
+
+CREATE OR REPLACE TEMP MACRO __ttita_types(source) AS (
+  SELECT to_json(__ttita_row)::VARCHAR
+  FROM (SELECT typeof(any_value(COLUMNS(*))) AS '\0' FROM (FROM query_table(source) LIMIT 0)) AS __ttita_row
+);
+
+-- Runs a job a fraction of a second at a time, because DuckDB can only stop a query between calls.
+CREATE OR REPLACE TEMP MACRO __ttita_finish(job, shape) AS TABLE
+  WITH RECURSIVE __ttita_turns(id, result) AS (
+    SELECT job, NULL::VARCHAR
+    UNION ALL
+    SELECT id, __ttita_advance(id) FROM __ttita_turns WHERE result IS NULL
+  )
+  SELECT __ttita_result.*
+  FROM (SELECT unnest(from_json(result, shape)) AS __ttita_result FROM __ttita_turns WHERE result IS NOT NULL);
+
+CREATE OR REPLACE TEMP MACRO __ttita_run(call, shape) AS TABLE
+  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), '{}') AS id)
+  FROM __ttita_finish((SELECT id FROM __ttita_job), shape);
+
+-- The same, once the job has been fed every row of the source.
+CREATE OR REPLACE TEMP MACRO __ttita_run_on(source, call, shape) AS TABLE
+  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), __ttita_types(source)) AS id),
+  __ttita_fed AS MATERIALIZED (
+    SELECT count(__ttita_feed((SELECT id FROM __ttita_job), __ttita_row)) AS fed FROM query_table(source) AS __ttita_row
+  )
+  FROM __ttita_finish((SELECT id FROM __ttita_job, __ttita_fed WHERE fed >= 0), shape);
+
+CREATE OR REPLACE TEMP MACRO ttita_missing(source, kinds := NULL, missing_values := NULL) AS TABLE
+  FROM __ttita_run_on(
+    source,
+    __ttita_call('missing', {kinds: kinds, missing_values: missing_values}),
+    '[{"column_name": "VARCHAR", "column_type": "VARCHAR", "kind": "VARCHAR", "missing": "BIGINT",
+       "missing_share": "DOUBLE", "note": "VARCHAR"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_train(
+  source, target := NULL, model := NULL, $training_parameters, retrain := NULL, prune := NULL
+) AS TABLE
+  FROM __ttita_run_on(
+    source,
+    __ttita_call('train', {source: source, target: target, model: model, $training_fields, retrain: retrain, prune: prune}),
+    '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "train_rows": "BIGINT",
+       "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR", "baseline_score": "DOUBLE",
+       "device": "VARCHAR", "seconds": "DOUBLE"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_train(
+  source, target := NULL, model := NULL, $training_parameters, retrain := NULL, prune := NULL
+) AS (
+  SELECT list(__ttita_trained)
+  FROM ttita_train(source, target := target, model := model, $training_arguments, retrain := retrain, prune := prune)
+    AS __ttita_trained
+);
+
+CREATE OR REPLACE TEMP MACRO ttita_evaluate(source, target := NULL, $training_parameters) AS TABLE
+  FROM __ttita_run_on(
+    source,
+    __ttita_call('evaluate', {target: target, $training_fields}),
+    '[{"target": "VARCHAR", "method": "VARCHAR", "metric": "VARCHAR", "score": "DOUBLE", "std_error": "DOUBLE",
+       "cells": "BIGINT"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_importance(
+  source, target := NULL, model := NULL, version := NULL, device := NULL
+) AS TABLE
+  FROM __ttita_run_on(
+    source,
+    __ttita_call('importance', {source: source, target: target, model: model, version: version, device: device}),
+    '[{"target": "VARCHAR", "column_name": "VARCHAR", "importance": "DOUBLE"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_models() AS TABLE
+  FROM __ttita_run(
+    __ttita_call('models', NULL),
+    '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "inputs": ["VARCHAR"],
+       "options": "JSON", "train_rows": "BIGINT", "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR",
+       "baseline_score": "DOUBLE", "device": "VARCHAR", "seconds": "DOUBLE", "size_bytes": "BIGINT",
+       "trained_at": "TIMESTAMP", "note": "VARCHAR"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_drop(model, version := NULL) AS TABLE
+  FROM __ttita_run(__ttita_call('drop', {model: model, version: version}), '[{"model": "VARCHAR", "version": "INTEGER"}]');
+
+CREATE OR REPLACE TEMP MACRO ttita_drop(model, version := NULL) AS (
+  SELECT list(__ttita_dropped) FROM ttita_drop(model, version := version) AS __ttita_dropped
+);
+
+-- Which columns are targets depends on the model, so Python writes the query when it is bound.
+CREATE OR REPLACE TEMP MACRO ttita_impute(
+  source, target := NULL, model := NULL, $filling_parameters, draws := NULL, periods := NULL
+) AS TABLE
+  WITH __ttita_source AS NOT MATERIALIZED (FROM query_table(source))
+  FROM query(__ttita_query(__ttita_call(
+    'impute', {source: source, target: target, model: model, $filling_fields, draws: draws, periods: periods}
+  )));
+
+-- __ttita_plan has constant arguments, so DuckDB calls it once for the query.
+CREATE OR REPLACE TEMP MACRO ttita_impute(
+  model, target, r, version := NULL, min_confidence := NULL, effort := NULL, seed := NULL, device := NULL
+) AS coalesce(
+  cast_to_type(
+    __ttita_fill_value(
+      __ttita_plan(__ttita_call('impute', {
+        model: model, target: target, version: version, min_confidence: min_confidence,
+        effort: effort, seed: seed, device: device
+      })),
+      r
+    ),
+    r[target]
+  ),
+  r[target]
+);
+
+CREATE OR REPLACE TEMP MACRO ttita_pool(estimate, variance, df := NULL) AS
+  __ttita_pool(
+    count(*), count(estimate + variance), avg(estimate::DOUBLE), var_samp(estimate::DOUBLE),
+    avg(variance::DOUBLE), min(variance::DOUBLE), avg(df::DOUBLE)
+  );
+
+-- The source is looked up here, since only the caller's query knows its search path and temporary objects.
+CREATE OR REPLACE TEMP MACRO ttita_materialize(
+  source, target := NULL, model := NULL, $filling_parameters, view_name := NULL
+) AS TABLE
+  WITH __ttita_objects AS (
+    SELECT database_name, schema_name, table_name AS name FROM duckdb_tables()
+    UNION ALL
+    SELECT database_name, schema_name, view_name FROM duckdb_views()
+  ), __ttita_job AS MATERIALIZED (
+    SELECT __ttita_open(__ttita_call('materialize', {
+      source: source, target: target, model: model, $filling_fields, view_name: view_name,
+      schema: current_schema(),
+      found: (
+        SELECT list([database_name, schema_name, name, in_search_path(database_name, schema_name)::VARCHAR])
+        FROM __ttita_objects WHERE contains(lower(replace(source, '""', '"')), lower(name))
+      )
+    }), current_query_id(), __ttita_types(source)) AS id
+  )
+  FROM __ttita_finish(
+    (SELECT id FROM __ttita_job),
+    '[{"view_name": "VARCHAR", "target": "VARCHAR", "filled": "BIGINT", "reused": "BIGINT", "left_null": "BIGINT"}]'
+  );

@@ -1,0 +1,124 @@
+"""`ttita_train`, `ttita_models` and `ttita_drop`."""
+
+import json
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+from ..imputer.options import FillOptions, TrainOptions, flag, one_of
+from ..imputer.selection import select_columns
+from ..imputer.steps import Progress, Steps, on_compute_thread
+from .jobs import Rows, Source
+from .names import model_name
+from .registry import Registry, Version, newest_by_target
+from .sessions import Call
+
+if TYPE_CHECKING:
+    from ..imputer.training import Trained, TrainingPlan
+
+RETRAIN = ("changed", "grown", "always")
+GROWTH = 1.25
+
+
+def train(call: Call, source: Source) -> Steps[Rows]:
+    from ..imputer import training
+
+    registry, given = Registry(call), call.arguments
+    name = model_name(given, call.database)
+    retrain = one_of(RETRAIN)("retrain", given.pop("retrain", "changed"))
+    prune = flag("prune", given.pop("prune", False))
+    options = TrainOptions.parse(given)
+    plan = training.plan_training(select_columns(source.table(), source.sql_types, options), options)
+    identity = _identity(plan)
+    newest = newest_by_target(registry.versions(name))
+    version, *others = (newest.get(target.lower()) for target in plan.selection.targets)
+    if (
+        version is None
+        or any(other is not version for other in others)
+        or not _still_serves(version, identity, retrain)
+    ):
+        registry.require_writable()
+        trained = yield from on_compute_thread(training.train(plan))
+        stored = trained.model.store()
+        summary = (
+            identity
+            | _summary(plan, trained)
+            | {"options": given, "size_bytes": len(stored.spec) + len(stored.weights)}
+        )
+        yield Progress("Storing", 1)
+        version = registry.add(name, summary, stored)
+    if prune and (unused := _unused(registry, name)):
+        registry.drop(unused)
+    return _rows(version)
+
+
+def _identity(plan: "TrainingPlan") -> dict[str, Any]:
+    """What decides whether training again would change anything."""
+    selection = plan.selection
+    columns = {name: profile.sql_type for name, profile in selection.profiles.items()}
+    return {
+        "setup": json.dumps([vars(plan.options) | {"target": sorted(selection.targets)}, columns], sort_keys=True),
+        "data": plan.sample.digest,
+        "known": {name: selection.profiles[name].known_count for name in selection.targets},
+    }
+
+
+def _still_serves(version: Version, identity: dict[str, Any], retrain: str) -> bool:
+    before = version.summary
+    if retrain == "always" or before["setup"] != identity["setup"]:
+        return False
+    if retrain == "grown":
+        return all(count < GROWTH * before["known"][name] for name, count in identity["known"].items())
+    return bool(before["data"] == identity["data"])
+
+
+def _summary(plan: "TrainingPlan", trained: "Trained") -> dict[str, Any]:
+    model, targets = trained.model, []
+    for name in plan.selection.targets:
+        score, profile, notes = trained.scores[name], plan.selection.profiles[name], []
+        if model.calibrations[name].trivial:
+            notes.append(f"Filled with the {score.baseline}, as the network did no better on held-out rows.")
+        if profile.known_count > plan.recipe.max_rows:
+            notes.append(f"Learned from a sample of the {profile.known_count:,} known rows.")
+        inputs = [c.name for c in model.layout.columns if c.name != name and (model.joint or not c.target)]
+        facts = {"target": name, "kind": profile.kind, "inputs": inputs, "train_rows": trained.train_rows[name]}
+        targets.append(facts | score._asdict() | {"note": " ".join(notes) or None})
+    return {
+        "targets": targets,
+        "columns": list(plan.selection.profiles),
+        "missing_values": plan.selection.missing_values,
+        "panel": plan.selection.panel,
+        "device": str(plan.device),
+        "seconds": round(time.monotonic() - plan.started, 2),
+    }
+
+
+def _unused(registry: Registry, name: str) -> list[Version]:
+    """Versions that fill no column by default, and that no view needs."""
+    versions = registry.versions(name)
+    used = {each.id for each in newest_by_target(versions).values()}
+    used |= {model_id for (model_id,) in registry.read(f"SELECT unnest(model_ids) FROM {registry.table('views')}")}
+    live_views = " ".join(
+        sql for (sql,) in registry.read("SELECT sql FROM duckdb_views() WHERE sql ILIKE '%ttita_impute%'")
+    )
+    pinned = {int(number) for number in re.findall(r'(?i)version"?\s*(?::=|=>)\s*([0-9]+)', live_views)}
+    return [each for each in versions if each.id not in used and each.version not in pinned]
+
+
+def _rows(version: Version) -> Rows:
+    shared = {key: version.summary[key] for key in ("options", "device", "seconds", "size_bytes")}
+    shared |= {"model": version.model, "version": version.version, "trained_at": version.trained_at}
+    return [shared | target for target in version.summary["targets"]]
+
+
+def models(call: Call, source: Source) -> Steps[Rows]:
+    yield from ()
+    return [row for version in Registry(call).versions() for row in _rows(version)]
+
+
+def drop(call: Call, source: Source) -> Steps[Rows]:
+    yield from ()
+    registry, name = Registry(call), model_name(call.arguments, call.database)
+    versions = registry.require(name, FillOptions.parse(call.arguments).version)
+    registry.drop(versions)
+    return [{"model": each.model, "version": each.version} for each in versions]

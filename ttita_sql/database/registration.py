@@ -1,0 +1,88 @@
+"""Puts the functions on a connection. Nothing heavy is imported until one of them is called."""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module, resources
+from string import Template
+from typing import Any, NamedTuple
+
+import duckdb
+
+from .sessions import open_session
+
+OPTION_GROUPS = {
+    "training": "features exclude kinds missing_values entity period effort preset options max_seconds seed device",
+    "filling": "version details min_confidence fill_where effort seed device",
+}
+CELLS = "STRUCT(value VARCHAR, confidence DOUBLE, low VARCHAR, high VARCHAR)[]"
+POOLED = "STRUCT(estimate DOUBLE, std_error DOUBLE, df DOUBLE, low DOUBLE, high DOUBLE, missing_information DOUBLE)"
+
+
+class Udf(NamedTuple):
+    module: str
+    returns: str
+    volatile: bool = True  # DuckDB neither runs it while planning nor repeats it
+
+
+UDFS = {
+    "open": Udf("jobs", "VARCHAR"),
+    "feed": Udf("jobs", "BOOLEAN"),
+    "advance": Udf("jobs", "VARCHAR"),
+    "plan": Udf("imputing", "VARCHAR", volatile=False),
+    "query": Udf("imputing", "VARCHAR", volatile=False),
+    "fill_value": Udf("imputing", "VARCHAR"),
+    "fill_rows": Udf("imputing", CELLS),
+    "fill_entities": Udf("imputing", f"STRUCT(position BIGINT, draw BIGINT, cells {CELLS})[]"),
+    "pool": Udf("pooling", POOLED, volatile=False),
+}
+_lock = threading.Lock()
+
+
+@cache
+def _entry_point(name: str) -> Callable[..., Any]:
+    """Cached for good: DuckDB goes on calling a function after the connection that registered it has freed it."""
+
+    def call(*arguments: Any) -> Any:
+        return getattr(import_module(f".{UDFS[name].module}", __package__), f"{name}_udf")(*arguments)
+
+    return call
+
+
+@cache
+def _macros() -> str:
+    forms = {"parameters": "{0} := NULL", "fields": "{0}: {0}", "arguments": "{0} := {0}"}
+    lists = {
+        f"{group}_{form}": ", ".join(pattern.format(name) for name in names.split())
+        for group, names in OPTION_GROUPS.items()
+        for form, pattern in forms.items()
+    }
+    return Template(resources.files(__package__).joinpath("macros.sql").read_text("utf-8")).substitute(lists)
+
+
+def register(connection: duckdb.DuckDBPyConnection) -> None:
+    """Makes the ttita functions available on a connection or cursor. It is harmless to repeat."""
+    with _lock:
+        # Python functions belong to the database, and macros to the connection.
+        if not _has_udfs(connection):
+            for name, udf in UDFS.items():
+                connection.create_function(  # type: ignore[call-overload]
+                    f"__ttita_{name}",
+                    _entry_point(name),
+                    None,
+                    duckdb.sqltype(udf.returns),
+                    type="arrow",
+                    null_handling="special",
+                    side_effects=udf.volatile,
+                )
+        token = open_session(connection)
+        connection.execute(f"CREATE OR REPLACE TEMP MACRO __ttita_connection() AS {token}; {_macros()}").fetchall()
+
+
+def _has_udfs(connection: duckdb.DuckDBPyConnection) -> bool:
+    # Binding a call takes a hundredth of the time of duckdb_functions(), and a miss leaves a transaction open.
+    try:
+        connection.execute("SELECT __ttita_advance('') LIMIT 0").fetchall()
+    except duckdb.CatalogException:
+        return False
+    return True

@@ -1,0 +1,68 @@
+"""Finds the connection that a call came from, without keeping it, or its file, open."""
+
+import itertools
+import json
+import threading
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from ..errors import TtitaError
+
+
+@dataclass
+class Session:
+    connection: "weakref.ref[duckdb.DuckDBPyConnection]"
+    query: int = -1
+    jobs: dict[str, Any] = field(default_factory=dict)
+
+    def enter(self, query: int) -> dict[str, Any]:
+        """The state of this query. What an earlier one left, by failing or being interrupted, is let go."""
+        with _lock:
+            if query != self.query:
+                self.query, self.jobs = query, {}
+            return self.jobs
+
+
+_sessions: dict[int, Session] = {}
+_lock = threading.Lock()
+_tokens = itertools.count(1)
+
+
+def open_session(connection: duckdb.DuckDBPyConnection) -> int:
+    for token, session in list(_sessions.items()):
+        if session.connection() is connection:
+            return token
+    token = next(_tokens)
+    _sessions[token] = Session(weakref.ref(connection, lambda _: _sessions.pop(token, None)))
+    return token
+
+
+def find_session(token: int) -> Session:
+    if token not in _sessions:
+        raise TtitaError("The connection that registered the ttita functions is gone. Call ttita_sql.register again.")
+    return _sessions[token]
+
+
+@dataclass
+class Call:
+    """A call of a public function, as its macro packed it."""
+
+    name: str
+    arguments: dict[str, Any]
+    connection: int
+    database: str
+
+    @classmethod
+    def parse(cls, packed: str) -> "Call":
+        call = cls(**json.loads(packed))
+        call.arguments = {name: value for name, value in (call.arguments or {}).items() if value is not None}
+        return call
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """A side connection, which commits on its own. The caller's is busy with the query that called us."""
+        connection = find_session(self.connection).connection()
+        assert connection is not None
+        return connection.cursor()
