@@ -119,9 +119,11 @@ class Registry:
                 f"SELECT coalesce(max(version), 0) + 1 FROM ({both}) WHERE model = ?", [model]
             ).fetchall()
             version = Version(uuid.uuid4().hex, model, number, datetime.now(UTC).replace(tzinfo=None), summary)
-            row = [*version[:4], json.dumps(summary), *stored]
-            cursor.execute(f"INSERT INTO {self.table('models')} VALUES ({', '.join('?' * len(row))})", row)
+            self.insert(cursor, (*version[:4], json.dumps(summary), *stored))
         return version
+
+    def insert(self, cursor: duckdb.DuckDBPyConnection, row: tuple[Any, ...]) -> None:
+        cursor.execute(f"INSERT INTO {self.table('models')} VALUES ({', '.join('?' * len(row))})", row)
 
     def drop(self, versions: list[Version]) -> None:
         with self.call.cursor() as cursor, self.transaction(cursor):

@@ -1,0 +1,2 @@
+packages:
+  - local: "{{ env_var('TTITA_DBT') }}"  # export TTITA_DBT=$(ttita dbt-package)

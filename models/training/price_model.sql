@@ -1,0 +1,1 @@
+{{ ttita.train(ref('stg_reviews'), target='price', features=['wood', 'thing']) }}

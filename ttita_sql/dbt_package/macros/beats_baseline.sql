@@ -1,0 +1,9 @@
+{# Fails for each target of a training node whose held-out score is not better than its baseline's by `margin`, a share. #}
+{% test beats_baseline(model, margin=0) %}
+  select target, metric, score, baseline, baseline_score
+  from {{ model }}
+  where not case
+    when metric = 'rmse' then score < baseline_score * (1 - {{ margin }})
+    else score > baseline_score * (1 + {{ margin }})
+  end
+{% endtest %}
