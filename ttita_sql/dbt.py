@@ -1,7 +1,7 @@
 """The dbt-duckdb plugin: `plugins: [{module: ttita_sql.dbt}]` in profiles.yml."""
 
-from duckdb import DuckDBPyConnection
 from dbt.adapters.duckdb.plugins import BasePlugin
+from duckdb import DuckDBPyConnection
 
 from . import register
 

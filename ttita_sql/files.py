@@ -14,10 +14,14 @@ def atomic_output(output: Path, inputs: Sequence[Path], folder: bool = False) ->
     """Gives a path to write to, and moves it to `output` if the block succeeds."""
     target = output.resolve()
     for source in inputs:
-        if source.exists() and (source.resolve() in (target, *target.parents) or (target.exists() and target.samefile(source))):
+        if source.exists() and (
+            source.resolve() in (target, *target.parents) or (target.exists() and target.samefile(source))
+        ):
             raise TtitaError(f"The output {output} would overwrite or add to the input {source}. Choose another name.")
     if target.is_dir() or (folder and target.exists()):
-        raise TtitaError(f"The output {output} already exists{'' if folder else ' as a folder'}. Remove it, or choose another name.")
+        raise TtitaError(
+            f"The output {output} already exists{'' if folder else ' as a folder'}. Remove it, or choose another name."
+        )
     if not target.parent.is_dir():
         raise TtitaError(f"The output's folder {output.parent} does not exist.")
     with tempfile.TemporaryDirectory(prefix=".ttita-", dir=target.parent) as scratch:

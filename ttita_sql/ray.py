@@ -37,7 +37,11 @@ def add_bucket(batch: pa.Table, columns: list[str], buckets: int) -> pa.Table:
 
 
 def impute_dataset(
-    dataset: ray.data.Dataset, connection: duckdb.DuckDBPyConnection, model: str, workers: int | None = None, **options: Any
+    dataset: ray.data.Dataset,
+    connection: duckdb.DuckDBPyConnection,
+    model: str,
+    workers: int | None = None,
+    **options: Any,
 ) -> ray.data.Dataset:
     """The rows of `dataset` with their gaps filled, in no particular order. `options` are those of `ttita_impute`."""
     stored = ModelCopy.read(connection, model, options)
@@ -63,7 +67,12 @@ def impute_dataset(
 
 
 def impute_parquet(
-    source: str, output: str, connection: duckdb.DuckDBPyConnection, model: str, workers: int | None = None, **options: Any
+    source: str,
+    output: str,
+    connection: duckdb.DuckDBPyConnection,
+    model: str,
+    workers: int | None = None,
+    **options: Any,
 ) -> None:
     """Writes the filled rows of a Parquet file or folder to the new folder `output`, which all nodes must reach."""
     filled = impute_dataset(ray.data.read_parquet(source), connection, model, workers, **options)

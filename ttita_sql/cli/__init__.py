@@ -17,12 +17,16 @@ def option(summary: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=summary, metavar=metavar, show_default=False)
 
 
-Input = Annotated[Path, typer.Argument(help="A CSV, TSV, JSON or Parquet file, or a folder of Parquet files.", exists=True)]
+Input = Annotated[
+    Path, typer.Argument(help="A CSV, TSV, JSON or Parquet file, or a folder of Parquet files.", exists=True)
+]
 Target = Annotated[list[str] | None, option("A column to fill; repeatable. Default: all that have gaps.", "COLUMN")]
 Features = Annotated[list[str] | None, option("An input column; repeatable. Default: all.", "COLUMN", "--feature")]
 Exclude = Annotated[list[str] | None, option("A column to leave out; repeatable.", "COLUMN")]
 Kinds = Annotated[list[str] | None, option("Override a column's kind; repeatable.", "COLUMN=KIND", "--kind")]
-Codes = Annotated[list[str] | None, option("A code that means missing in one column; repeatable.", "COLUMN=CODE", "--missing-value")]
+Codes = Annotated[
+    list[str] | None, option("A code that means missing in one column; repeatable.", "COLUMN=CODE", "--missing-value")
+]
 Entity = Annotated[str | None, option("A panel's entity column.", "COLUMN")]
 Period = Annotated[str | None, option("A panel's time column.", "COLUMN")]
 Effort = Annotated[str | None, option("fast, normal (default) or best.", "EFFORT")]
@@ -33,7 +37,9 @@ Seed = Annotated[int | None, option("Default: 0.", "N")]
 Device = Annotated[str | None, option("auto (default), cpu, cuda or mps.", "DEVICE")]
 Delimiter = Annotated[str | None, option("CSV: the field separator. Default: detected.", "CHARACTER")]
 Skip = Annotated[int | None, option("CSV: lines above the header.", "N")]
-Na = Annotated[list[str] | None, option("CSV: a text that means missing in every column; repeatable. '' for none.", "TEXT")]
+Na = Annotated[
+    list[str] | None, option("CSV: a text that means missing in every column; repeatable. '' for none.", "TEXT")
+]
 DecimalComma = Annotated[bool, option("CSV: numbers are written as 1,5.", None, "--decimal-comma")]
 DateFormat = Annotated[str | None, option("CSV: how dates are written, such as %d/%m/%Y.", "FORMAT")]
 Encoding = Annotated[str, option("CSV: utf-8 (default), utf-16 or latin-1.", "NAME")]
@@ -61,11 +67,16 @@ def impute(
     max_seconds: MaxSeconds = None,
     seed: Seed = None,
     device: Device = None,
-    details: Annotated[bool, option("Add columns that flag each fill, with its confidence.", None, "--details")] = False,
+    details: Annotated[
+        bool, option("Add columns that flag each fill, with its confidence.", None, "--details")
+    ] = False,
     min_confidence: Annotated[float | None, option("Leave less confident cells missing.", "0..1")] = None,
     fill_where: Annotated[str | None, option("Fill only the rows where this SQL condition holds.", "SQL")] = None,
     draws: Annotated[int | None, option("Write this many completed copies.", "M")] = None,
-    periods: Annotated[list[str] | None, option("Panels: a period that every entity should have; repeatable.", "PERIOD", "--add-period")] = None,
+    periods: Annotated[
+        list[str] | None,
+        option("Panels: a period that every entity should have; repeatable.", "PERIOD", "--add-period"),
+    ] = None,
     database: Annotated[Path | None, option("A DuckDB file to keep the model in.", "FILE")] = None,
     model: Annotated[str | None, option("Apply this model of --database, and train nothing.", "NAME")] = None,
     version: Annotated[int | None, option("The version of --model. Default: the newest.", "N")] = None,
@@ -121,7 +132,9 @@ def report(
 def sql(
     database: Annotated[str, typer.Argument(help="A DuckDB file, or :memory:.")] = ":memory:",
     scripts: Annotated[list[Path] | None, typer.Argument(help="SQL files to run.", exists=True, dir_okay=False)] = None,
-    commands: Annotated[list[str] | None, option("SQL to run after the scripts; repeatable.", "SQL", "--command", "-c")] = None,
+    commands: Annotated[
+        list[str] | None, option("SQL to run after the scripts; repeatable.", "SQL", "--command", "-c")
+    ] = None,
     read_only: Annotated[bool, option("Open the database read-only.", None, "--read-only")] = False,
 ) -> None:
     """Run SQL with the functions loaded: scripts, -c text, standard input or a prompt."""

@@ -43,7 +43,9 @@ def _readings(flags: Flags) -> list[tuple[str, CsvColumn]]:
     if pattern := flags["date_format"]:
         sql_type = "TIMESTAMP" if any(code in pattern for code in ("%H", "%I", "%-H", "%-I")) else "DATE"
         written = literal(pattern)
-        readings.insert(0, (".*", CsvColumn(f"try_strptime({{}}, {written})::{sql_type}", f"strftime({{}}, {written})")))
+        readings.insert(
+            0, (".*", CsvColumn(f"try_strptime({{}}, {written})::{sql_type}", f"strftime({{}}, {written})"))
+        )
     return [
         *readings,
         ("(?i)true|false", cast("BOOLEAN")),
@@ -68,10 +70,16 @@ def type_columns(connection: duckdb.DuckDBPyConnection, table: str, flags: Flags
     columns, typed_markers, text_markers = {}, set(), {}
     for name in connection.table(table).columns:
         cell = quote(name)
-        fits = [f"regexp_full_match(v, {literal(pattern)}) AND {fill_in(column.parse, 'v')} IS NOT NULL" for pattern, column in readings]
-        doubts = [f"bool_and(regexp_full_match(v, {literal(pattern)})) AND bool_or(regexp_matches(v, '[^0-9+-]|.-'))" for pattern in AMBIGUOUS]
+        fits = [
+            f"regexp_full_match(v, {literal(pattern)}) AND {fill_in(column.parse, 'v')} IS NOT NULL"
+            for pattern, column in readings
+        ]
+        doubts = [
+            f"bool_and(regexp_full_match(v, {literal(pattern)})) AND bool_or(regexp_matches(v, '[^0-9+-]|.-'))"
+            for pattern in AMBIGUOUS
+        ]
         ((shares, strays, doubted, example, found, has_empty),) = connection.execute(f"""
-            SELECT [{", ".join(f"avg(({fit})::INT)" for fit in fits)}],
+            SELECT [{", ".join(f"avg(({fit})::INT) FILTER (v IS NOT NULL)" for fit in fits)}],
                    [{", ".join(f"min(v) FILTER (NOT ({fit}))" for fit in fits)}],
                    [{", ".join(doubts)}], arg_max(v, length(v)),
                    list(DISTINCT trim(raw)) FILTER (v IS NULL AND trim(raw) != ''), bool_or(raw IS NULL)
@@ -91,12 +99,21 @@ def type_columns(connection: duckdb.DuckDBPyConnection, table: str, flags: Flags
         otherwise = f"To keep it as it is, set --kind {name}=category."
         for doubt, advice in zip(doubted, AMBIGUOUS.values(), strict=True):
             if doubt:
-                raise TtitaError(f"Column {name!r} has values such as {example!r}, which look like {advice}. {otherwise}")
+                raise TtitaError(
+                    f"Column {name!r} has values such as {example!r}, which look like {advice}. {otherwise}"
+                )
         if (shares[best] or 0) >= 0.8 and not any(character.isdigit() for character in strays[best]):
-            raise TtitaError(f"Column {name!r} holds numbers or dates, but also {strays[best]!r}. If that means missing, set --na {strays[best]!r}. {otherwise}")
+            raise TtitaError(
+                f"Column {name!r} holds numbers or dates, but also {strays[best]!r}. If that means missing, set --na {strays[best]!r}. {otherwise}"
+            )
     # Among words, NA may be Namibia or North America. It counts as missing if the file also uses it among numbers.
     for name, found in text_markers.items():
         if flags["na"] is None and (unsure := sorted(set(found) - typed_markers)):
-            raise TtitaError(f"Column {name!r} holds {unsure[0]!r}. If that means missing, set --na {unsure[0]!r}. If it is a value, set --na ''.")
-        columns[name] = CsvColumn(f"list_filter([{{}}], lambda cell: NOT list_contains([{', '.join(map(literal, found))}], trim(cell)))[1]", "{}")
+            raise TtitaError(
+                f"Column {name!r} holds {unsure[0]!r}. If that means missing, set --na {unsure[0]!r}. If it is a value, set --na ''."
+            )
+        columns[name] = CsvColumn(
+            f"list_filter([{{}}], lambda cell: NOT list_contains([{', '.join(map(literal, found))}], trim(cell)))[1]",
+            "{}",
+        )
     return columns

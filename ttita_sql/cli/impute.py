@@ -1,5 +1,7 @@
 """`ttita impute`: the whole job on a file."""
 
+import os
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from ..database.transfer import plan_for
 from ..errors import TtitaError
 from ..files import atomic_output
 from ..imputer.options import FillOptions
+from ..local_ray import local_cluster
 from .flags import Flags, filling_options, training_options
 from .tables import SOURCE, WITH_TEXT, ending, keeps_text, read_file, write_file
 
@@ -37,13 +40,18 @@ def impute_file(flags: Flags) -> None:
             filling["version"] = trained[0][1]
         plan = plan_for(connection, model, filling)
         if flags["ray"]:
-            from ..ray import impute_parquet
+            with nullcontext() if "RAY_ADDRESS" in os.environ else local_cluster():
+                from ..ray import impute_parquet
 
-            impute_parquet(str(source.resolve()), str(partial), connection, model, flags["workers"], **filling)
-            connection.execute(f"CREATE TEMP VIEW __ttita_filled AS FROM read_parquet({literal(str(partial / '*.parquet'))})")
+                impute_parquet(str(source.resolve()), str(partial), connection, model, flags["workers"], **filling)
+            connection.execute(
+                f"CREATE TEMP VIEW __ttita_filled AS FROM read_parquet({literal(str(partial / '*.parquet'))})"
+            )
         else:
             rows = WITH_TEXT if keeps_text(file, output) else SOURCE
-            connection.execute(f"CREATE TEMP TABLE __ttita_filled AS FROM {call('ttita_impute', rows, filling | {'model': model})}")
+            connection.execute(
+                f"CREATE TEMP TABLE __ttita_filled AS FROM {call('ttita_impute', rows, filling | {'model': model})}"
+            )
             write_file(connection, "__ttita_filled", file, partial)
         summary = _summary(connection, plan, training)
     print(summary, f"Wrote {output}", sep="\n")
@@ -60,15 +68,24 @@ def _check_flags(flags: Flags, training: dict[str, Any], filling: dict[str, Any]
         raise TtitaError("--model needs the --database that holds it.")
     if flags["version"] and not flags["model"]:
         raise TtitaError("--version needs a --model.")
-    if flags["model"] and (unused := [name for name, value in training.items() if value and name not in (*filling, "kinds")]):
+    if flags["model"] and (
+        unused := [name for name, value in training.items() if value and name not in (*filling, "kinds")]
+    ):
         raise TtitaError(f"--model applies a stored model, so the training option {unused[0]} would have no effect.")
 
 
 def _summary(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[str, Any]) -> str:
-    scores = {row["target"]: row for version in Registry(plan.call).versions() if version.id in plan.model_ids for row in version.summary["targets"]}
+    scores = {
+        row["target"]: row
+        for version in Registry(plan.call).versions()
+        if version.id in plan.model_ids
+        for row in version.summary["targets"]
+    }
     counts = ", ".join(f"count(*) FILTER ({target.is_gap(quote(target.name))})" for target in plan.targets)
     copies = plan.options.draws or 1
-    (before,), (after,) = (connection.execute(f"SELECT count(*), {counts} FROM {rows}").fetchall() for rows in (SOURCE, "__ttita_filled"))
+    (before,), (after,) = (
+        connection.execute(f"SELECT count(*), {counts} FROM {rows}").fetchall() for rows in (SOURCE, "__ttita_filled")
+    )
     added = after[0] // copies - before[0]
     lines = []
     for target, missing, left in zip(plan.targets, before[1:], after[1:], strict=True):
@@ -78,6 +95,8 @@ def _summary(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[s
             f"Held-out {row['metric']} {row['score']:.4g}, against {row['baseline_score']:.4g} for the {row['baseline']}. {row['note'] or ''}".rstrip()
         )
     profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
-    for name, missing, note in connection.execute(f"SELECT column_name, missing, note FROM {profile} WHERE missing > 0 AND note IS NOT NULL").fetchall():
+    for name, missing, note in connection.execute(
+        f"SELECT column_name, missing, note FROM {profile} WHERE missing > 0 AND note IS NOT NULL"
+    ).fetchall():
         lines.append(f"{name}: {missing:,} missing. {note}")
     return "\n".join(lines)

@@ -76,16 +76,27 @@ def _score_table(scores: list[dict[str, Any]]) -> dict[str, Any]:
     metrics, methods = (list(dict.fromkeys(each[key] for each in scores)) for key in ("metric", "method"))
     cells = {(each["method"], each["metric"]): each for each in scores}
     best = {m: (min if m in LOWER_IS_BETTER else max)(cells[method, m]["score"] for method in methods) for m in metrics}
-    return {"metrics": metrics, "methods": methods, "cells": cells, "best": best, "count": scores[0]["cells"] if scores else 0}
+    return {
+        "metrics": metrics,
+        "methods": methods,
+        "cells": cells,
+        "best": best,
+        "count": scores[0]["cells"] if scores else 0,
+    }
 
 
 def _distributions(kind: str, observed: pa.Array, imputed: pa.Array) -> list[tuple[str, float, float]]:
     """Labels, each with its share of the observed and of the imputed cells. Text is compared by its length in words."""
     if kind == "category":
         seen, made = (Counter(as_text(array).to_pylist()) for array in (observed, imputed))
-        return [(label, seen[label] / len(observed), made[label] / max(1, len(imputed))) for label, _ in seen.most_common(BARS)]
+        return [
+            (label, seen[label] / len(observed), made[label] / max(1, len(imputed)))
+            for label, _ in seen.most_common(BARS)
+        ]
     if kind == "text":
-        observed, imputed = (pa.array([len(words(t)) for t in array[:20_000].to_pylist()], pa.int64()) for array in (observed, imputed))
+        observed, imputed = (
+            pa.array([len(words(t)) for t in array[:20_000].to_pylist()], pa.int64()) for array in (observed, imputed)
+        )
     values = [as_numbers(array) for array in (observed, imputed)]
     steps = np.linspace(*np.quantile(values[0], [0.005, 0.995], method="nearest"), BARS + 1)[:-1]
     edges = from_numbers(steps, observed.type).unique()

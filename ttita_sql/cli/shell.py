@@ -17,7 +17,11 @@ SHOWN_ROWS = 100
 def run(connection: duckdb.DuckDBPyConnection, text: str) -> None:
     # A pipe gets every row and column. A terminal gets what fits.
     terminal = sys.stdout.isatty()
-    limits = {"max_rows": SHOWN_ROWS, "max_width": shutil.get_terminal_size().columns} if terminal else {"max_rows": 2**31 - 1, "max_width": 2**31 - 1}
+    limits = (
+        {"max_rows": SHOWN_ROWS, "max_width": shutil.get_terminal_size().columns}
+        if terminal
+        else {"max_rows": 2**31 - 1, "max_width": 2**31 - 1}
+    )
     for statement in connection.extract_statements(text):
         if (result := connection.sql(statement)) is not None:
             result.show(max_col_width=60 if terminal else 2**31 - 1, **limits)  # type: ignore[arg-type]
@@ -25,8 +29,10 @@ def run(connection: duckdb.DuckDBPyConnection, text: str) -> None:
 
 def is_complete(text: str) -> bool:
     """Whether the last token is a semicolon, which one inside a string or a comment is not."""
-    tokens = duckdb.tokenize(text)
-    return bool(tokens) and tokens[-1][1] == duckdb.token_type.operator and text.encode()[tokens[-1][0] :].startswith(b";")
+    tokens = [token for token in duckdb.tokenize(text) if token[1] != duckdb.token_type.comment]
+    return (
+        bool(tokens) and tokens[-1][1] == duckdb.token_type.operator and text.encode()[tokens[-1][0] :].startswith(b";")
+    )
 
 
 def prompt(connection: duckdb.DuckDBPyConnection) -> None:

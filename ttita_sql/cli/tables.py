@@ -12,7 +12,15 @@ from ..errors import TtitaError
 from .csv_types import CsvColumn, fill_in, type_columns
 from .flags import Flags
 
-FORMATS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
+FORMATS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+}
 SOURCE = "__ttita_input"
 WITH_TEXT = "__ttita_input_with_text"  # the same, with a struct of each row's cells as the CSV spelled them
 CSV_HINT = "Check the file, or set --delimiter, --skip or --encoding."
@@ -51,16 +59,26 @@ def _read_csv(connection: duckdb.DuckDBPyConnection, path: Path, pattern: str, f
     settings += f", delim = {literal(flags['delimiter'])}" if flags["delimiter"] else ""
     settings += f", skip = {flags['skip']}" if flags["skip"] is not None else ""
     try:
-        ((delimiter, skipped),) = connection.execute(f"SELECT Delimiter, SkipRows FROM sniff_csv({settings})").fetchall()
+        ((delimiter, skipped),) = connection.execute(
+            f"SELECT Delimiter, SkipRows FROM sniff_csv({settings})"
+        ).fetchall()
         # A spreadsheet saves its empty rows as bare delimiters.
-        connection.execute(f"CREATE TEMP TABLE __ttita_text AS FROM read_csv({settings}) WHERE concat(*COLUMNS(*)) != ''")
+        connection.execute(
+            f"CREATE TEMP TABLE __ttita_text AS FROM read_csv({settings}) WHERE concat(*COLUMNS(*)) != ''"
+        )
     except duckdb.Error as error:
-        raise TtitaError(f"Cannot read {path.name} as CSV. {CSV_HINT}\n{str(error).split('The search space')[0].split('Possible')[0].strip()}") from None
+        raise TtitaError(
+            f"Cannot read {path.name} as CSV. {CSV_HINT}\n{str(error).split('The search space')[0].split('Possible')[0].strip()}"
+        ) from None
     names = connection.table("__ttita_text").columns
     if len(names) == 1 and not flags["delimiter"]:
         raise TtitaError(f"{path.name} reads as the one column {names[0]!r}. Its rows may differ in length. {CSV_HINT}")
-    if flags["skip"] is None and (skipped > 5 or 2 * sum(bool(re.fullmatch(r"column[0-9]+", name)) for name in names) >= len(names)):
-        raise TtitaError(f"Cannot tell which line of {path.name} is the header. If a title stands above it, set --skip to the number of lines before the header.")
+    if flags["skip"] is None and (
+        skipped > 5 or 2 * sum(bool(re.fullmatch(r"column[0-9]+", name)) for name in names) >= len(names)
+    ):
+        raise TtitaError(
+            f"Cannot tell which line of {path.name} is the header. If a title stands above it, set --skip to the number of lines before the header."
+        )
     columns = type_columns(connection, "__ttita_text", flags)
     typed = ", ".join(f"{fill_in(column.parse, quote(name))} AS {quote(name)}" for name, column in columns.items())
     connection.execute(f"""
@@ -84,5 +102,9 @@ def write_file(connection: duckdb.DuckDBPyConnection, table: str, file: InputFil
             cells.append(f"CASE WHEN {unchanged} THEN {spelled} ELSE {fill_in(column.show, cell)} END AS {cell}")
         columns = f"* EXCLUDE (__ttita_text) REPLACE ({', '.join(cells)})"
     delimiter = "\t" if suffix == ".tsv" else "," if file.delimiter == "\t" and suffix == ".csv" else file.delimiter
-    settings = {"csv": f", DELIMITER {literal(delimiter)}", "json": f", ARRAY {suffix == '.json'}", "parquet": ""}[FORMATS[suffix]]
-    connection.execute(f"COPY (SELECT {columns} FROM {table}) TO {literal(str(output))} (FORMAT {FORMATS[suffix]}{settings})")
+    settings = {"csv": f", DELIMITER {literal(delimiter)}", "json": f", ARRAY {suffix == '.json'}", "parquet": ""}[
+        FORMATS[suffix]
+    ]
+    connection.execute(
+        f"COPY (SELECT {columns} FROM {table}) TO {literal(str(output))} (FORMAT {FORMATS[suffix]}{settings})"
+    )

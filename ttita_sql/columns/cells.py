@@ -33,6 +33,7 @@ class Cells:
         rows, columns = len(known[layout.columns[0].name]), len(layout.columns)
         shapes = layout.shapes
         self.feature_starts = feature_starts(shapes)
+        self.shared_gaps = np.zeros((columns, columns))  # set for training: see `sampling.shared_gaps`
         self.known = np.zeros((rows, columns), bool)
         self.codes = np.zeros((rows, columns), np.int32)
         self.features = np.zeros((rows, sum(shape.features for shape in shapes)), np.float32)

@@ -69,7 +69,6 @@ class Subwords(Tokenizer):
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=True,
-            split_digits=True,
             max_sentencepiece_length=MAX_PIECE_LENGTH,
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,

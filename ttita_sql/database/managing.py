@@ -5,6 +5,7 @@ import re
 import time
 from typing import TYPE_CHECKING, Any
 
+from ..errors import TtitaError
 from ..imputer.options import FillOptions, TrainOptions, flag, one_of
 from ..imputer.selection import select_columns
 from ..imputer.steps import Progress, Steps, on_compute_thread
@@ -57,7 +58,10 @@ def _identity(plan: "TrainingPlan") -> dict[str, Any]:
     selection = plan.selection
     columns = {name: profile.sql_type for name, profile in selection.profiles.items()}
     return {
-        "setup": json.dumps([vars(plan.options) | {"target": sorted(selection.targets)}, columns], sort_keys=True),
+        "setup": json.dumps(
+            [vars(plan.options) | {"target": sorted(selection.targets)}, columns, sorted(selection.inapplicable)],
+            sort_keys=True,
+        ),
         "data": plan.sample.digest,
         "known": {name: selection.profiles[name].known_count for name in selection.targets},
     }
@@ -106,9 +110,13 @@ def _unused(registry: Registry, name: str) -> list[Version]:
 
 
 def _rows(version: Version) -> Rows:
-    shared = {key: version.summary[key] for key in ("options", "device", "seconds", "size_bytes")}
-    shared |= {"model": version.model, "version": version.version, "trained_at": version.trained_at}
-    return [shared | target for target in version.summary["targets"]]
+    shared = {"model": version.model, "version": version.version, "trained_at": version.trained_at}
+    try:
+        summary = version.summary
+    except TtitaError as error:  # it is still listed, so that it can be found and dropped
+        return [shared | {"note": str(error)}]
+    shared |= {key: summary[key] for key in ("options", "device", "seconds", "size_bytes")}
+    return [shared | target for target in summary["targets"]]
 
 
 def models(call: Call, source: Source) -> Steps[Rows]:

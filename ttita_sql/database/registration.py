@@ -80,9 +80,7 @@ def register(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _has_udfs(connection: duckdb.DuckDBPyConnection) -> bool:
-    # Binding a call takes a hundredth of the time of duckdb_functions(), and a miss leaves a transaction open.
-    try:
-        connection.execute("SELECT __ttita_advance('') LIMIT 0").fetchall()
-    except duckdb.CatalogException:
-        return False
-    return True
+    # Calling one to see would abort the caller's transaction.
+    return bool(
+        connection.execute("SELECT 1 FROM duckdb_functions() WHERE function_name = '__ttita_pool' LIMIT 1").fetchall()
+    )

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import duckdb
 
 from ..errors import TtitaError, unknown
+from ..imputer.stored import StoredModel, require_format
 from .names import quote
 from .sessions import Call
 
 if TYPE_CHECKING:
-    from ..imputer.model import Model, StoredModel
+    from ..imputer.model import Model
 
 SCHEMA = "_ttita"
 CACHED_MODELS = 8
@@ -38,7 +39,17 @@ class Version(NamedTuple):
     model: str
     version: int
     trained_at: datetime
-    summary: dict[str, Any]
+    packed_summary: str
+    format: int
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        require_format(self.format, self.model)
+        try:
+            summary: dict[str, Any] = json.loads(self.packed_summary)
+        except (TypeError, ValueError):
+            raise TtitaError(f"Version {self.version} of model {self.model!r} is damaged. Drop it.") from None
+        return summary
 
     @property
     def targets(self) -> list[str]:
@@ -79,11 +90,11 @@ class Registry:
     def versions(self, model: str | None = None) -> list[Version]:
         """Oldest first."""
         rows = self.read(
-            f"SELECT id, model, version, trained_at, summary FROM {self.table('models')} "
+            f"SELECT id, model, version, trained_at, summary, format FROM {self.table('models')} "
             "WHERE model = coalesce(?, model) ORDER BY model, version",
             model,
         )
-        return [Version(*row[:4], json.loads(row[4])) for row in rows]  # type: ignore[call-arg]
+        return [Version(*row) for row in rows]
 
     def require(self, model: str, version: int | None = None) -> list[Version]:
         found = self.versions(model)
@@ -112,14 +123,21 @@ class Registry:
         ]
         return [(each, names) for each, names in parts if names]
 
-    def add(self, model: str, summary: dict[str, Any], stored: "StoredModel") -> Version:
+    def add(self, model: str, summary: dict[str, Any], stored: StoredModel) -> Version:
         with self.call.cursor() as cursor, self.transaction(cursor):
             both = " UNION ALL ".join(f"SELECT model, version FROM {self.table(name)}" for name in ("issued", "models"))
             ((number,),) = cursor.execute(
                 f"SELECT coalesce(max(version), 0) + 1 FROM ({both}) WHERE model = ?", [model]
             ).fetchall()
-            version = Version(uuid.uuid4().hex, model, number, datetime.now(UTC).replace(tzinfo=None), summary)
-            self.insert(cursor, (*version[:4], json.dumps(summary), *stored))
+            version = Version(
+                uuid.uuid4().hex,
+                model,
+                number,
+                datetime.now(UTC).replace(tzinfo=None),
+                json.dumps(summary),
+                stored.format,
+            )
+            self.insert(cursor, (*version[:5], *stored))
         return version
 
     def insert(self, cursor: duckdb.DuckDBPyConnection, row: tuple[Any, ...]) -> None:
@@ -132,7 +150,7 @@ class Registry:
                 cursor.execute(f"DELETE FROM {self.table('models')} WHERE id = ?", [each.id])
 
     def load(self, model_id: str) -> "Model":
-        from ..imputer.model import Model, StoredModel
+        from ..imputer.model import Model
 
         with _cache_lock:
             if model_id not in _cache:
@@ -141,7 +159,7 @@ class Registry:
                 )
                 if not rows:
                     raise TtitaError("The model was dropped after this query was prepared. Run the query again.")
-                _cache[model_id] = Model.load(StoredModel(*rows[0][1:]), repr(rows[0][0]))
+                _cache[model_id] = Model.load(StoredModel(*rows[0][1:]), rows[0][0])
             _cache.move_to_end(model_id)
             if len(_cache) > CACHED_MODELS:
                 _cache.popitem(last=False)

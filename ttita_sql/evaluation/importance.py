@@ -11,6 +11,7 @@ from ..columns.cells import Cells
 from ..columns.text import TextCodec
 from ..errors import find_name
 from ..imputer.calibration import MAX_TEXT_TOKENS, visible_without
+from ..imputer.decoding import GREEDY
 from ..imputer.devices import choose_device
 from ..imputer.filling import Part, bind
 from ..imputer.metrics import LOWER_IS_BETTER, main_score
@@ -93,9 +94,7 @@ def _score(
         cells = cells.without(blind)
     visible = visible_without(model, cells, rows, target)
     if isinstance(column.codec, TextCodec):
-        fills, _ = yield from write_texts(
-            network, cells, target, rows, visible, np.zeros(len(rows), np.uint64), np.ones(1)
-        )
+        fills, _ = yield from write_texts(network, cells, target, rows, visible, np.zeros(len(rows), np.uint64), GREEDY)
     else:
         values, asked = np.zeros(len(rows)), np.zeros_like(visible)
         asked[:, target] = True

@@ -21,8 +21,9 @@ NEIGHBOURS = 9
 
 
 def panel_fills(
-    column: Column, known: pa.Array, timeline: Timeline, rows: np.ndarray
+    column: Column, known: pa.Array, timeline: Timeline, rows: np.ndarray, donors: np.ndarray | None = None
 ) -> Iterator[tuple[str, pa.Array]]:
+    """`donors` are the entities that may lend their values, by default all."""
     codec, ordered = column.codec, known.take(timeline.order)
     assert isinstance(codec, NumberCodec | CategoryCodec)
     is_number = isinstance(codec, NumberCodec)
@@ -50,7 +51,9 @@ def panel_fills(
         yield "interpolation", typed(lines)
     else:
         yield "entity_mode", typed([np.bincount(values[span], minlength=1).argmax() for span in spans])
-    donated = nearest_values(series, values, entities, times, is_number)
+    donated = nearest_values(
+        series, values, entities, times, np.unique(series.entities) if donors is None else donors, is_number
+    )
     yield "hot_deck", typed(donated[:, 0])
     found = ~np.isnan(donated)
     with np.errstate(invalid="ignore"):
@@ -58,7 +61,7 @@ def panel_fills(
 
 
 def nearest_values(
-    series: Timeline, values: np.ndarray, entities: np.ndarray, times: np.ndarray, is_number: bool
+    series: Timeline, values: np.ndarray, entities: np.ndarray, times: np.ndarray, lenders: np.ndarray, is_number: bool
 ) -> np.ndarray:
     """What the nearest entities, compared over the waves that both have, showed at each time: [cells, NEIGHBOURS]."""
     periods = np.unique(series.times)
@@ -80,7 +83,7 @@ def nearest_values(
 
     # Shuffled, so that ties among equally near donors do not all go to the first entities.
     random = np.random.default_rng(0)
-    chosen = np.sort(random.permutation(np.unique(series.entities))[: min(MAX_DONORS, DONOR_CELLS // len(periods))])
+    chosen = np.sort(random.permutation(lenders)[: min(MAX_DONORS, DONOR_CELLS // len(periods))])
     donors = grid(chosen)[random.permutation(len(chosen))]
     donor_points, donated = points(donors), np.full((len(entities), NEIGHBOURS), np.nan)
     for part in np.array_split(np.arange(len(entities)), -(-len(entities) // 128)):

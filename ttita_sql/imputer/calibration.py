@@ -1,6 +1,5 @@
 """Scores a trained network on held-out rows, and fits its confidence, its intervals and its fallback to them."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,20 +7,23 @@ import pyarrow as pa
 
 from ..columns.category import CategoryCodec
 from ..columns.cells import Cells
-from ..columns.hashing import mix
+from ..columns.hashing import mix, uniform
 from ..columns.number import NumberCodec
 from ..columns.text import TextCodec
 from ..columns.values import TEXT, as_numbers
 from .metrics import main_score
 from .model import Calibration, Model, log_odds
-from .posterior import fit_posterior
-from .predicting import candidate_floors, predict_cells, write_texts
+from .posterior import design_matrix, fit_posterior
+from .predicting import choose_search, predict_cells, row_tokens, write_texts
 from .recipe import EFFORTS
 from .steps import Progress, Steps, part_of
 
 MAX_CELLS = 24_000  # over all targets
 MAX_TEXT_TOKENS = 12_000
-POSTERIOR_ROWS = 400
+MIN_POSTERIOR_ROWS = 1_000
+POSTERIOR_TOKENS = 500_000
+SHARPNESSES = np.array([0.8, 0.9, 1, 1.1, 1.25, 1.5, 2])
+MAX_PROBABILITIES = 2**24
 INTERVAL_LEVELS = np.array([0.86, 0.88, 0.9, 0.92, 0.94, 0.96, 0.98])
 
 
@@ -43,6 +45,13 @@ def fit_confidence(raw: np.ndarray, outcomes: np.ndarray) -> tuple[float, float]
             -0.5, 0.5
         )
     return float(weights[0]), float(weights[1])
+
+
+def fit_sharpness(probabilities: np.ndarray, true_classes: np.ndarray) -> float:
+    """A short training leaves some probability on impossible values, which draws would now and then pick."""
+    true = np.log(probabilities[np.arange(len(true_classes)), true_classes].clip(min=1e-9)).sum()
+    likelihoods = [power * true - np.log((probabilities ** float(power)).sum(-1)).sum() for power in SHARPNESSES]
+    return float(SHARPNESSES[np.argmax(likelihoods - 20 * np.log(SHARPNESSES) ** 2)])
 
 
 def interval(
@@ -68,7 +77,8 @@ def compare(
 
 
 def visible_without(model: Model, cells: Cells, rows: np.ndarray, column: int) -> np.ndarray:
-    visible = cells.known[rows]
+    """The rows as they would look if they really lacked the column."""
+    visible = cells.known[rows] & (uniform(mix(rows.astype(np.uint64), column))[:, None] >= cells.shared_gaps[column])
     visible[:, [column] if model.joint else model.layout.targets()] = False
     return visible
 
@@ -100,11 +110,11 @@ def _calibrate_text(
     mode = pa.repeat(pa.scalar(codec.commonest, TEXT), len(rows))
     outcomes = []
     for effort in (EFFORTS["normal"], EFFORTS["fast"]):
-        floors = candidate_floors(effort.candidates if model.architecture.distributions else 1, codec)
+        search = choose_search(effort.candidates if model.architecture.distributions else 1, codec)
         outcomes.append(
             (
                 yield from write_texts(
-                    model.network(cells.device), cells, index, rows, visible, mix(rows.astype(np.uint64)), floors
+                    model.network(cells.device), cells, index, rows, visible, mix(rows.astype(np.uint64)), search
                 )
             )
         )
@@ -122,35 +132,33 @@ def _calibrate_cells(
 ) -> Steps[tuple[Calibration, TargetScore]]:
     codec = model.layout.columns[index].codec
     assert isinstance(codec, NumberCodec | CategoryCodec)
-    every = np.r_[rows, trained[: max(0, POSTERIOR_ROWS - len(rows))]]
+    affordable = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // len(model.layout.targets()))
+    every = np.r_[rows, trained[: max(0, affordable - len(rows))]][
+        : MAX_PROBABILITIES // len(codec.shape(target=True).shares)
+    ]
+    rows, visible = rows[: len(every)], visible_without(model, cells, every, index)
     asked = np.zeros((len(every), len(model.layout.columns)), bool)
     asked[:, index] = True
-    found = defaultdict(list)
-    for (part,) in predict_cells(
-        model.network(cells.device), cells, every, visible_without(model, cells, every, index), asked
-    ):
-        found["places"].append(part.places)
-        found["vectors"].append(part.vectors)
-        # Whether the network's fill or the trivial one will be used is known only afterwards.
-        fills = np.column_stack(
-            [codec.best(part.probabilities, part.means), np.full(len(part.places), codec.trivial())]
-        )
-        found["fills"].append(fills)
-        found["raw"].append(np.column_stack([codec.confidence(part.probabilities, each) for each in fills.T]))
-        if isinstance(codec, NumberCodec):
-            found["probabilities"].append(part.probabilities)
-        yield Progress("Scoring", sum(map(len, found["places"])) / len(every))
+    parts = []
+    for (part,) in predict_cells(model.network(cells.device), cells, every, visible, asked):
+        parts.append(part[1:])
+        yield Progress("Scoring", 0)
+    places, probabilities, means, vectors = map(np.concatenate, zip(*parts, strict=True))
+    order, truth = np.argsort(places)[: len(rows)], known.take(rows)
+    ours, theirs = codec.best(probabilities[order], means[order]), np.full(len(rows), codec.trivial())
+    trivial, score = compare(
+        codec.head, *(codec.to_arrow(each, truth.type) for each in (ours, theirs)), truth, may_fall_back
+    )
+    calibration = Calibration(trivial, sharpness=fit_sharpness(probabilities[order], cells.codes[rows, index]))
+    probabilities = calibration.sharpened(probabilities)
     if model.architecture.distributions:
-        model.posteriors[str(index)] = fit_posterior(np.concatenate(found["vectors"]), len(trained))
-    order = np.argsort(np.concatenate(found["places"]))[: len(rows)]
-    joined, truth = {name: np.concatenate(parts)[order] for name, parts in found.items()}, known.take(rows)
-    ours, theirs = (codec.to_arrow(each, truth.type) for each in joined["fills"].T)
-    trivial, score = compare(codec.head, ours, theirs, truth, may_fall_back)
-    fills, raw = joined["fills"][:, int(trivial)], joined["raw"][:, int(trivial)]
-    calibration = Calibration(trivial, [fit_confidence(raw, codec.is_right(fills, truth))])
+        design = design_matrix(cells, every[places], visible[places], vectors)
+        model.posteriors[str(index)] = fit_posterior(design, probabilities, cells.codes[every[places], index], codec)
+    fills, probabilities = theirs if trivial else ours, probabilities[order]
+    calibration.confidence = [fit_confidence(codec.confidence(probabilities, fills), codec.is_right(fills, truth))]
     if isinstance(codec, NumberCodec):
         true = as_numbers(truth)
-        bounds = [interval(codec, joined["probabilities"], fills, level) for level in INTERVAL_LEVELS]
+        bounds = [interval(codec, probabilities, fills, level) for level in INTERVAL_LEVELS]
         covered = np.array([((low <= true) & (true <= high)).sum() for low, high in bounds])
         # As if 200 more rows had been covered as promised, so that a few held-out rows move the level little.
         calibration.interval_level = float(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..columns.hashing import mix, uniform
 from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec
@@ -15,6 +16,7 @@ from ..columns.values import matches, to_mask
 from ..network.decoder import Decoder, Memory
 from ..network.layers import Seats, lookup
 from ..network.shapes import BOUNDARY, CASES
+from .metrics import UNSPACED
 
 NOISE_BITS = 16
 STEP_MULTIPLIERS = (mix(np.arange(2 * MAX_WRITTEN_TOKENS + 2, dtype=np.uint64)) | np.uint64(1)).view(np.int64).tolist()
@@ -23,9 +25,9 @@ STEP_MULTIPLIERS = (mix(np.arange(2 * MAX_WRITTEN_TOKENS + 2, dtype=np.uint64)) 
 class Vocabulary(NamedTuple):
     """What decoding must know of each token, [V]."""
 
-    allowed: Tensor
-    opens: Tensor  # may start a text
+    placeholders: Tensor  # the ids of those never to write: special tokens and control characters
     is_word: Tensor  # counts towards overlap
+    joins: Tensor  # goes on with a word before it
     may_repeat: Tensor  # digits, and the bytes of a rare character
 
     @classmethod
@@ -33,10 +35,11 @@ class Vocabulary(NamedTuple):
         pieces = tokenizer.pieces
         is_byte = to_mask(pc.equal(pieces, "\ufffd"))
         allowed = matches(pieces, r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+$")
-        opens = allowed.copy()
         allowed[BOUNDARY] = True
-        masks = (allowed, opens, matches(pieces, r"[\p{L}\p{N}]"), matches(pieces, "^[0-9]$") | is_byte)
-        return cls(*(torch.from_numpy(np.pad(mask, (0, tokenizer.size - len(mask)))).to(device) for mask in masks))
+        joins = matches(pieces, r"^[\p{L}\p{M}\p{N}]") & ~matches(pieces, f"^[{UNSPACED}]")
+        masks = (allowed, matches(pieces, r"[\p{L}\p{M}\p{N}]"), joins, matches(pieces, "^[0-9]+$") | is_byte)
+        writable, *rest = (torch.from_numpy(np.pad(mask, (0, tokenizer.size - len(mask)))).to(device) for mask in masks)
+        return cls((~writable).nonzero()[:, 0], *rest)
 
 
 @cache
@@ -52,16 +55,16 @@ def keyed_choice(weights: Tensor, keys: Tensor, salt: int) -> Tensor:
     return (weights * noise_table(weights.device).unfold(0, weights.shape[1], 1)[offsets]).argmax(-1)
 
 
-def sample(probabilities: Tensor, floors: Tensor, keys: Tensor, step: int) -> Tensor:
-    """Samples by each token's probability above a floor, given as a share of the likeliest token's.
+class Search(NamedTuple):
+    """How to write a text."""
 
-    A block is picked first and then a token in it, which needs noise for about a thirtieth of the vocabulary.
-    """
-    weights = (probabilities - floors[:, None] * probabilities.amax(-1, keepdim=True)).clamp_(min=0)
-    blocks = weights.unflatten(1, (-1, VOCABULARY_BLOCK))
-    block = keyed_choice(blocks.sum(-1), keys, 2 * step)
-    within = blocks[torch.arange(len(block), device=block.device), block]
-    return block * VOCABULARY_BLOCK + keyed_choice(within, keys, 2 * step + 1)
+    candidates: int
+    floor: float  # only a token's probability above this share of the likeliest token's is sampled
+    greedy_first: bool
+
+
+GREEDY = Search(1, 1, True)
+DRAW = Search(1, 0.01, False)
 
 
 class Written(NamedTuple):
@@ -70,7 +73,10 @@ class Written(NamedTuple):
 
 
 class Writer:
-    """The unfinished candidates of one batch. Each tensor's first N entries belong to them."""
+    """Writes one batch. Candidates that agree so far share a branch, which the network computes once.
+
+    Tensors of N belong to the unfinished branches, and those of A to the unfinished candidates.
+    """
 
     def __init__(
         self,
@@ -78,117 +84,159 @@ class Writer:
         embedding: Tensor,
         memory: Memory,
         keys: Tensor,
-        floors: Tensor,
+        search: Search,
         vocabulary: Vocabulary,
         codec: TextCodec,
     ) -> None:
-        self.decoder, self.embedding, self.memory, self.vocabulary, self.codec = (
-            decoder,
-            embedding,
-            memory,
-            vocabulary,
-            codec,
-        )
-        self.rows, self.candidates = keys.shape
+        self.decoder, self.embedding, self.memory = decoder, embedding, memory
+        self.search, self.vocabulary, self.codec = search, vocabulary, codec
+        self.rows, self.keys = len(keys), keys.flatten()
         count, device = keys.numel(), keys.device
         self.limit = min(MAX_WRITTEN_TOKENS, codec.long_tokens * 3 // 2 + 16)
-        self.greedy = self.candidates == 1 and float(floors[0]) >= 1
-        self.keys, self.floors = keys.flatten(), floors.clamp(max=0.999).repeat(self.rows)
-        self.ids = torch.arange(count, device=device)  # row * candidates + candidate
-        self.seats = self.ids.clone()  # the same, counting only the rows still in `memory`
-        self.history = torch.zeros(count, self.limit + 1, dtype=torch.long, device=device)  # [all, T] by id
+        # By id, which is row * candidates + candidate.
+        self.history = torch.zeros(count, self.limit + 1, dtype=torch.long, device=device)
         self.history[:, 0] = BOUNDARY * CASES
+        self.chances = torch.ones(count, self.limit, device=device)  # of each token when it was chosen
+        self.ids = torch.arange(count, device=device)  # [A]
+        self.branches = self.ids // search.candidates  # [A]
+        self.leaders = self.ids[:: search.candidates]  # [N] the id of one candidate of each branch
+        self.owners = torch.arange(self.rows, device=device)  # [N] its row of `memory`, which shrinks
         words = 0 if memory.source is None else memory.source.tokens.shape[1]
-        self.marks = torch.zeros(count, 2, words, dtype=torch.bool, device=device)  # equal to the latest token, to any
-        self.runs = torch.zeros(count, self.limit + 1, dtype=torch.int16, device=device)
-        shape = (len(decoder.blocks), 2, count, decoder.heads, self.limit, decoder.head_size)
-        self.cache = memory.keys[0].key.new_empty(shape)
-        self.expected = embedding.new_zeros(self.rows, len(embedding))  # [B, V] each token's count in the true text
+        self.marks = torch.zeros(self.rows, 2, words, dtype=torch.bool, device=device)  # the latest token, and any
+        self.runs = torch.zeros(self.rows, self.limit + 1, dtype=torch.int16, device=device)
+        # Position comes before branch, so that the memory of positions never reached is never touched.
+        cache = memory.keys[0].key.new_empty(
+            len(decoder.blocks), 2, self.limit, count, decoder.heads, decoder.head_size
+        )
+        self.cache = cache.permute(0, 1, 3, 4, 2, 5)  # [layers, 2, N, H, T, d]
+        self.probabilities = embedding.new_empty(count, len(embedding))
+        self.expected = embedding.new_zeros(self.rows, len(embedding))  # each token's count in the true text
 
     def write(self) -> Written:
         for step in range(self.limit):
-            tokens = self.step(step)
-            self.drop(tokens == BOUNDARY, step)
+            self.branch(self.step(step), step)
             if not len(self.ids):
                 break
         return self.choose(step + 1)
 
+    def seats(self) -> Seats:
+        ordered, order = self.owners.sort(stable=True)
+        ranks = torch.empty_like(order)
+        ranks[order] = torch.arange(len(order), device=order.device) - torch.searchsorted(ordered, ordered)
+        length = 1 + int(ranks.max()) if self.search.candidates > 1 else 1
+        return Seats(len(self.memory.condition), length, self.owners * length + ranks)
+
     def step(self, step: int) -> Tensor:
-        decoder, source, count = self.decoder, self.memory.source, len(self.ids)
-        seats = Seats(len(self.memory.condition), self.candidates, self.seats)
-        history = self.history[self.ids, : step + 1]
+        """Gives each candidate its next token, [A]."""
+        decoder, source, seats, count = self.decoder, self.memory.source, self.seats(), len(self.leaders)
+        history = self.history[self.leaders, : step + 1]
         pieces = history // CASES
         inputs = decoder.embed(self.embedding, pieces[:, -1], history[:, -1] % CASES)
         hidden = decoder(
             inputs, self.ids.new_full((1,), step), self.memory, seats, self.cache[:, :, :count, :, : step + 1]
         )
-        probabilities = decoder.logits(hidden, self.embedding).softmax(-1, dtype=torch.float32)  # [N, V]
-        if source is not None:
-            owners = self.seats // self.candidates
-            words = source.tokens[owners]
-            last, marks = words == pieces[:, -1:], self.marks[:count]
-            pointer = decoder.point(hidden, source, seats, last, marks[:, 0], marks[:, 1].logical_or_(last)).exp()
-            marks[:, 0] = last
-            probabilities.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])
-        self.expected.index_add_(0, self.ids // self.candidates, probabilities)
-        self.restrict(probabilities, pieces, step)
-        tokens = (
-            probabilities.max(-1).indices
-            if self.greedy
-            else sample(probabilities, self.floors[self.ids], self.keys[self.ids], step)
+        probabilities = torch.softmax(
+            decoder.logits(hidden, self.embedding).float(), -1, out=self.probabilities[:count]
         )
-        self.history[self.ids, step + 1] = tokens * CASES
-        if source is not None:
-            copied = pointer[:, 1:] * (words[:, 1:] == tokens[:, None])
-            shares = copied / (probabilities.gather(1, tokens[:, None]) + 1e-12)
-            logits = decoder.case_logits(
-                hidden, lookup(self.embedding, tokens), shares.clamp(max=1), source.cases[owners, 1:]
+        # Each branch weighs as much as its candidates. Sampling does not mind the scale.
+        members = torch.bincount(self.branches, minlength=count)[:, None].float()
+        if source is None:
+            probabilities.mul_(members)
+        else:
+            words = source.tokens[self.owners]
+            last, used = words == pieces[:, -1:], self.marks[:, 1]
+            pointer = (
+                decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)).exp() * members
             )
-            self.history[self.ids, step + 1] += logits.argmax(-1)
+            self.marks[:, 0] = last
+            probabilities.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])
+        self.expected.index_add_(0, self.leaders // self.search.candidates, probabilities)
+        self.restrict(probabilities, pieces, step)
+        tokens, chances = self.pick(probabilities, step)
+        written, branches = tokens * CASES, self.branches
+        if source is not None:
+            copied = pointer[branches, 1:] * (words[branches, 1:] == tokens[:, None])
+            shares, cases = (copied / (chances[:, None] + 1e-12)).clamp(max=1), source.cases[self.owners[branches], 1:]
+            written += decoder.case_logits(hidden[branches], lookup(self.embedding, tokens), shares, cases).argmax(-1)
+        self.history[self.ids, step + 1], self.chances[self.ids, step] = written, chances / members[branches, 0]
         return tokens
 
     def restrict(self, probabilities: Tensor, pieces: Tensor, step: int) -> None:
         """Rules out placeholders, an empty text and loops, and steers an overlong text to its end."""
-        probabilities.mul_(self.vocabulary.allowed if step else self.vocabulary.opens)
+        probabilities.index_fill_(1, self.vocabulary.placeholders, 0)
         if not step:
+            probabilities[:, BOUNDARY] = 0
             return
         # runs[:, j]: how many tokens up to position j equal the latest ones. What followed there would extend them.
-        runs = self.runs[: len(pieces)]
-        runs[:, 1 : step + 1] = (runs[:, :step] + 1) * (pieces[:, :-1] == pieces[:, -1:])
+        runs = self.runs[:, 1 : step + 1] = (self.runs[:, :step] + 1) * (pieces[:, :-1] == pieces[:, -1:])
         followers = pieces[:, 1:]
-        looping = (runs[:, 1 : step + 1] >= self.codec.loop_tokens - 1) & ~self.vocabulary.may_repeat[followers]
-        looping |= runs[:, 1 : step + 1] >= max(24, self.codec.loop_tokens)
-        probabilities.scatter_(1, followers * looping, 0)
+        looping = (runs >= self.codec.loop_tokens - 1) & ~self.vocabulary.may_repeat[followers]
+        probabilities.scatter_(1, followers * (looping | (runs >= max(24, self.codec.loop_tokens))), 0)
         excess = max(0, step - self.codec.long_tokens) / (self.limit - self.codec.long_tokens)
         probabilities[:, BOUNDARY].add_(1e-12).mul_(1e15**excess)
 
-    def drop(self, finished: Tensor, step: int) -> None:
-        """Moves the last unfinished candidates into the places of finished ones, so that little is copied."""
-        count = len(finished) - int(finished.sum())
-        if count == len(finished):
+    def pick(self, probabilities: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Each candidate's token and its probability, which is overwritten.
+
+        A block is picked first and then a token in it, which needs noise for a thirtieth of the vocabulary.
+        """
+        blocks, branches = probabilities.unflatten(1, (-1, VOCABULARY_BLOCK)), self.branches
+        peaks, block = (part[branches] for part in blocks.amax(-1).max(-1))
+        floors = torch.zeros_like(peaks)
+        if self.search != GREEDY:
+            floors, keys = self.search.floor * peaks, self.keys[self.ids]
+            probabilities.sub_(floors.new_empty(len(blocks)).scatter_(0, branches, floors)[:, None]).clamp_(min=0)
+            greedy = (self.ids % self.search.candidates == 0) & self.search.greedy_first
+            block = torch.where(greedy, block, keyed_choice(blocks.sum(-1)[branches], keys, 2 * step))
+        weights = blocks[branches, block]
+        within = weights.argmax(-1)
+        if self.search != GREEDY:
+            within = torch.where(greedy, within, keyed_choice(weights, keys, 2 * step + 1))
+        return block * VOCABULARY_BLOCK + within, weights.gather(1, within[:, None])[:, 0] + floors
+
+    def branch(self, tokens: Tensor, step: int) -> None:
+        """Drops finished candidates and splits branches whose candidates parted. Few entries of the cache move."""
+        going = (tokens != BOUNDARY).nonzero()[:, 0]
+        self.ids, size = self.ids[going], len(self.embedding)
+        if not len(going):
             return
-        holes, movers = finished[:count].nonzero()[:, 0], count + (~finished[count:]).nonzero()[:, 0]
-        self.cache[:, :, holes, :, : step + 1] = self.cache[:, :, movers, :, : step + 1]
-        for tensor in (self.ids, self.seats, self.marks, self.runs):
-            tensor[holes] = tensor[movers]
-        self.ids, self.seats = self.ids[:count], self.seats[:count]
-        busy, places = (self.seats // self.candidates).unique(return_inverse=True)
-        if 0 < len(busy) <= len(self.memory.condition) * 0.6:
-            self.memory = self.memory.select(busy)
-            self.seats = places * self.candidates + self.seats % self.candidates
+        children, child_of = (self.branches * size + tokens)[going].unique(return_inverse=True)
+        parents, count = children // size, len(children)
+        # A first child keeps its parent's place if that place still exists. The others take the places left over.
+        stays = (parents != F.pad(parents, (1, -1), value=-1)) & (parents < count)
+        vacant = torch.ones_like(stays).index_fill_(0, parents[stays], False).nonzero()[:, 0]
+        movers = (~stays).nonzero()[:, 0]
+        places = parents.index_copy(0, movers, vacant)
+        by_branch = self.cache[..., : step + 1, :].permute(0, 1, 4, 2, 3, 5)  # as it lies in memory
+        by_branch.index_copy_(3, vacant, by_branch.index_select(3, parents[movers]))
+        sources = torch.empty_like(parents).index_copy_(0, places, parents)
+        self.marks, self.runs, self.owners = self.marks[sources], self.runs[sources], self.owners[sources]
+        self.branches = places[child_of]
+        self.leaders = torch.empty_like(parents).scatter_(0, self.branches, self.ids)
+        busy, owners = self.owners.unique(return_inverse=True)
+        if len(busy) <= 0.6 * len(self.memory.condition):
+            self.memory, self.owners = self.memory.select(busy), owners
 
     def choose(self, length: int) -> Written:
         """Keeps the candidate with the highest expected overlap (minimum Bayes risk).
 
         The expectation sums every step's whole distribution, which is far steadier than counting sampled tokens.
         """
-        tokens = self.history[:, 1 : length + 1].unflatten(0, (self.rows, self.candidates))  # [B, candidates, T]
+        tokens = self.history[:, 1 : length + 1].unflatten(0, (self.rows, self.search.candidates))  # [B, candidates, T]
         pieces = tokens // CASES
-        expected = self.expected * self.vocabulary.is_word / self.candidates
-        ordered = pieces.sort(-1).values
+        is_word = self.vocabulary.is_word[pieces]
+        goes_on = self.vocabulary.joins[pieces] & F.pad(is_word, (1, -1))
+        starts = is_word & ~goes_on
+        # A word is as common as its first piece, times the chance that it goes on as this one does.
+        chances = self.chances[:, :length].view_as(pieces).clamp(1e-9, 1).log() * goes_on
+        word_starts = (torch.arange(length, device=pieces.device) * starts).cummax(-1).values
+        completions = torch.zeros_like(chances).scatter_add_(-1, word_starts, chances).exp()
+        counts = self.expected.gather(1, pieces.flatten(1)).view_as(chances) * completions / self.search.candidates
+        ordered, order = (pieces * starts).sort(stable=True)
         repeats = torch.arange(length, device=pieces.device) - torch.searchsorted(ordered, ordered)
-        gains = (expected.gather(1, ordered.flatten(1)).view_as(ordered) - repeats).clamp(0, 1).sum(-1)
-        overlap = 2 * gains / (self.vocabulary.is_word[pieces].sum(-1) + expected.sum(-1, keepdim=True)).clamp(min=1e-6)
+        gains = ((counts.gather(-1, order) - repeats).clamp(0, 1) * (ordered > 0)).sum(-1)
+        words = starts.sum(-1).float()
+        overlap = 2 * gains / (words + words.mean(-1, keepdim=True)).clamp(min=1)
         # Rounded, so that candidates with the same words tie exactly and the first, likeliest one wins.
         best = ((overlap * 1e4).round() + 1e4 * (pieces == BOUNDARY).any(-1)).argmax(-1)
         rows = torch.arange(self.rows, device=best.device)

@@ -11,8 +11,9 @@ from ..network.shapes import Answer, Batch
 from .recipe import Recipe
 
 MAX_EXTRA_HIDDEN = 0.4  # each row hides one target, and up to this share of the others
-BORROWED_PATTERNS = 0.1  # the share of rows that also lose what another row really lacks
+REAL_PATTERNS = 0.5  # the share of rows that also lose what that target's real gaps tend to lack
 WAVE_GAPS = 0.2  # the share of a panel's rows that lose the waves around them
+SHORT_ANSWER = 31
 SORTED_BATCHES = 16  # rows are sorted by length within this many batches
 
 
@@ -40,9 +41,8 @@ class Examples:
             return np.broadcast_to(self.is_target, known.shape)
         rates = np.where(self.is_target, random.uniform(0, MAX_EXTRA_HIDDEN, (len(rows), 1)), self.recipe.hide_inputs)
         hidden = random.random(known.shape) < rates
-        borrowers = random.random((len(rows), 1)) < BORROWED_PATTERNS
-        hidden |= borrowers & self.is_target & ~self.cells.known[random.integers(len(self.cells), size=len(rows))]
         focus = (self.weights * known / random.exponential(size=known.shape)).argmax(1)
+        hidden |= random.random((len(rows), 1)) < REAL_PATTERNS * self.cells.shared_gaps[focus]
         hidden[np.arange(len(rows)), focus] = True
         return np.asarray(hidden & ~self.is_index)
 
@@ -63,7 +63,11 @@ class Examples:
         """The rows in batches of similar length, in random order."""
         hidden = self.hide(rows)
         lengths = self.cells.read_lengths(rows, self.cells.known[rows] & ~hidden).sum(1)
-        order = np.argsort(lengths, kind="stable")
+        # Short answers stay mixed: padding them is cheap, and a batch of one length is a poor lesson in when to stop.
+        written = (
+            self.cells.token_counts[rows][:, [self.cells.worded.index(i) for i in self.texts]] * hidden[:, self.texts]
+        )
+        order = np.argsort(lengths + 8 * (written.sum(1) - SHORT_ANSWER).clip(min=0), kind="stable")
         for start in self.random.permutation(np.arange(0, len(rows), size)):
             part = order[start : start + size]
             yield self.make(rows[part], hidden[part])

@@ -30,11 +30,12 @@ from ..columns.values import (
 )
 from ..errors import TtitaError, find_name
 from .calibration import interval
+from .decoding import DRAW
 from .devices import choose_device
 from .model import Model
 from .options import FillOptions
-from .posterior import sample_weights, tilt
-from .predicting import DRAW_FLOOR, Prediction, candidate_floors, predict_cells, write_texts
+from .posterior import design_matrix, sample_weights, tilt
+from .predicting import Prediction, choose_search, predict_cells, write_texts
 from .recipe import EFFORTS
 from .steps import Progress, Steps
 
@@ -210,11 +211,14 @@ class Filler:
         column, probabilities = self.layout.columns[prediction.column], prediction.probabilities
         codec, calibration = column.codec, self.model.calibrations[column.name]
         assert isinstance(codec, NumberCodec | CategoryCodec)
+        if self.request.draw is not None or self.options.needs_confidence:
+            probabilities = calibration.sharpened(probabilities)
         if self.request.draw is not None:
             salt = hash_text(column.name)
             draw_key = mix(mix(np.array([salt], np.uint64), self.options.seed), self.request.draw)
             weights = sample_weights(self.model.posteriors[str(prediction.column)], codec, draw_key)
-            values = codec.draw(tilt(prediction, codec, weights), uniform(mix(keys[rows], salt)))
+            shift = design_matrix(self.cells, rows, self.visible(rows), prediction.vectors) @ weights
+            values = codec.draw(tilt(probabilities, shift, codec), uniform(mix(keys[rows], salt)))
         elif calibration.trivial:
             values = np.full(len(rows), codec.trivial())
         else:
@@ -234,17 +238,17 @@ class Filler:
         if not len(rows):
             return
         candidates = EFFORTS[self.options.effort].candidates if self.model.architecture.distributions else 1
-        floors = candidate_floors(candidates, codec) if self.request.draw is None else np.array([DRAW_FLOOR])
+        search = choose_search(candidates, codec) if self.request.draw is None else DRAW
         if calibration.trivial and self.request.draw is None:
             texts, overlap = pa.nulls(len(rows), TEXT), np.zeros(len(rows))
         else:
             network, row_keys = self.model.network(self.cells.device), mix(keys[rows], hash_text(column.name))
             texts, overlap = yield from write_texts(
-                network, self.cells, index, rows, self.visible(rows), row_keys, floors
+                network, self.cells, index, rows, self.visible(rows), row_keys, search
             )
             texts = without_blanks(keep_own_details(texts, [array.take(rows) for array in self.known.values()]))
         texts = texts.fill_null(codec.commonest) if codec.commonest else texts
-        self.record(index, rows, calibration.calibrated(overlap, len(floors) == 1), texts)
+        self.record(index, rows, calibration.calibrated(overlap, search.candidates == 1), texts)
 
     def record(self, index: int, rows: np.ndarray, confidence: np.ndarray, values: pa.Array, *bounds: pa.Array) -> None:
         low, high = bounds or (pa.nulls(len(values), values.type),) * 2

@@ -4,7 +4,6 @@ import copy
 import logging
 import math
 import time
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,63 +12,16 @@ from ..columns.cells import Cells
 from ..errors import TtitaError
 from ..network.layers import Dropout
 from ..network.model import Network
-from .devices import batch_scale, training_precision
+from .devices import training_precision
 from .examples import Example, Examples
 from .optimizer import Optimizer
 from .recipe import Recipe
+from .schedule import Schedule, plan_schedule
 from .steps import Progress, Steps
 
-CHECKS = 20
-PATIENCE = 4
+PATIENCE = 3
 AVERAGE_EVERY = 4
 logger = logging.getLogger(__name__)
-
-
-class Schedule(NamedTuple):
-    batch_size: int
-    steps: int
-    check_every: int
-    check_rows: int
-
-
-def seconds_per_row(cells: Cells, recipe: Recipe) -> float:
-    """An estimate for two CPU cores. It comes from sizes, not a clock, so that training stays repeatable."""
-    layout, sizes = cells.layout, recipe.architecture
-    rows = np.arange(min(len(cells), 2_000))
-    texts = layout.targets("text")
-    visible = cells.known[rows].copy()
-    visible[:, texts[:1]] = False
-    read = cells.read_lengths(rows, visible).sum(1).mean()
-    written = (
-        cells.token_counts[rows][:, [cells.worded.index(i) for i in texts]].sum(1).mean() / max(1, len(texts)) ** 0.5
-    )
-    vocabulary = layout.tokenizer.size if layout.tokenizer else 0
-    columns, waves = len(layout.columns), layout.panel.waves if layout.panel else 0
-    classes = sum(len(shape.shares) for shape in layout.shapes if shape.head)
-    per_cell = sizes.encoder_layers * (1.5 + columns / 100 + waves / 20) + 0.5
-    per_written = sizes.decoder_layers * (3 + read / 100) + vocabulary / 1_000
-    work = (
-        columns * per_cell
-        + waves * (1 + columns / 10)
-        + 0.7 * read
-        + bool(texts) * (written + 1) * per_written
-        + classes / 200
-    )
-    return float(work * 1e-6 * sizes.width / 64)
-
-
-def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
-    size, cost = min(recipe.batch_size, max(16, rows // 32 * 8)), seconds_per_row(cells, recipe)
-    examples = recipe.epochs * rows
-    if recipe.work is not None:
-        # Costly rows go in smaller batches, since too few steps hurt more than noisy ones.
-        size = min(size, max(16, int(recipe.work / cost / 1_500) // 16 * 16))
-        scale = batch_scale(cells.device)
-        examples = min(examples, recipe.work / cost * min(scale, 4))
-        size *= int(np.clip(examples / size / 1_000, 1, scale))  # a GPU's step costs the same for a larger batch
-    steps = recipe.steps or max(recipe.min_steps, math.ceil(examples / size), 1)
-    check_every = math.ceil(steps / CHECKS) if recipe.modern_optimizer else math.ceil(rows / size)
-    return Schedule(size, steps, check_every, int(np.clip(steps * size / CHECKS / 6, 256, 4_096)))
 
 
 def mean_loss(sums: torch.Tensor) -> torch.Tensor:
@@ -87,14 +39,34 @@ def fit(
 ) -> Steps[None]:
     """Leaves the best weights in `network`. `deadline` is on the clock of `time.monotonic`."""
     useful = cells.known[:, cells.layout.targets()].any(1)
-    training_rows, check_rows = np.flatnonzero(useful & ~held_out), np.flatnonzero(useful & held_out)
-    schedule = plan_schedule(cells, recipe, len(training_rows))
+    rows = np.flatnonzero(useful & ~held_out), np.flatnonzero(useful & held_out)
+    schedule = plan_schedule(cells, recipe, len(rows[0]))
+    while True:
+        try:
+            return (yield from _descend(network, cells, *rows, recipe, schedule, seed, deadline))
+        except torch.OutOfMemoryError:
+            if schedule.batch_size == 1:
+                raise
+        network.zero_grad()
+        schedule = schedule._replace(
+            batch_size=schedule.batch_size // 2, steps=2 * schedule.steps, check_every=2 * schedule.check_every
+        )
+
+
+def _descend(
+    network: Network,
+    cells: Cells,
+    training_rows: np.ndarray,
+    check_rows: np.ndarray,
+    recipe: Recipe,
+    schedule: Schedule,
+    seed: int,
+    deadline: float,
+) -> Steps[None]:
     examples = Examples(cells, recipe, seed)
     # With several targets a row is a new example each time that other cells are hidden.
     count = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))
-    checks = list(
-        examples.batches(np.resize(examples.random.permutation(check_rows), count), max(64, schedule.batch_size))
-    )
+    checks = list(examples.batches(np.resize(examples.random.permutation(check_rows), count), schedule.batch_size))
     average = copy.deepcopy(network).eval()
     generator = torch.Generator(cells.device).manual_seed(seed)
     for module in network.train().modules():

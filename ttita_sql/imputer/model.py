@@ -1,20 +1,17 @@
-"""A trained model, and its stored form: JSON and safetensors, so that loading one runs no code."""
+"""A trained model."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import safetensors.torch
 import torch
 
 from ..columns.layout import Layout
-from ..errors import TtitaError
 from ..network.model import Network
 from ..network.shapes import Architecture
-
-FORMAT = 1
+from .stored import FORMAT, StoredModel, checksum, require_intact
 
 
 @dataclass
@@ -24,7 +21,12 @@ class Calibration:
     trivial: bool = False  # the network did no better than the mean or the mode, which is filled in its place
     # Slope and intercept on the log-odds of the raw confidence. Text has a second pair, for greedy decoding.
     confidence: list[tuple[float, float]] = field(default_factory=list)
+    sharpness: float = 1.0  # the power of the predicted probabilities that fitted best
     interval_level: float = 0.9  # the nominal level that covered 90%
+
+    def sharpened(self, probabilities: np.ndarray) -> np.ndarray:
+        powers = probabilities**self.sharpness
+        return powers / powers.sum(-1, keepdims=True)
 
     def calibrated(self, raw: np.ndarray, which: int = 0) -> np.ndarray:
         slope, intercept = self.confidence[which]
@@ -34,17 +36,6 @@ class Calibration:
 def log_odds(probability: np.ndarray) -> np.ndarray:
     clipped = probability.astype(np.float64).clip(1e-4, 1 - 1e-4)
     return np.asarray(np.log(clipped / (1 - clipped)))
-
-
-class StoredModel(NamedTuple):
-    format: int
-    spec: str
-    weights: bytes
-    checksum: str
-
-
-def checksum(spec: str, weights: bytes) -> str:
-    return hashlib.sha256(spec.encode() + weights).hexdigest()
 
 
 def build_network(layout: Layout, architecture: Architecture, seed: int = 0) -> Network:
@@ -89,12 +80,7 @@ class Model:
 
     @classmethod
     def load(cls, stored: StoredModel, name: str) -> Self:
-        if stored.format != FORMAT:
-            raise TtitaError(
-                f"Model {name} is stored in format {stored.format}, and this release reads format {FORMAT}. Upgrade ttita-sql."
-            )
-        if checksum(stored.spec, stored.weights) != stored.checksum:
-            raise TtitaError(f"Model {name} is damaged: its checksum does not match. Drop it and train it again.")
+        require_intact(stored, name)
         spec = json.loads(stored.spec)
         groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "posterior": {}}
         for key, tensor in safetensors.torch.load(stored.weights).items():

@@ -39,7 +39,11 @@ class Optimizer:
         self.parameters = [parameter for parameter in network.parameters() if parameter.numel()]
         self.groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for module in network.modules():
-            if recipe.modern_optimizer and isinstance(module, nn.Linear) and min(module.weight.shape) >= 16:
+            if (
+                recipe.modern_optimizer
+                and isinstance(module, nn.Linear)
+                and not any(n % 16 for n in module.weight.shape)
+            ):
                 self.groups[wide(module.weight).shape].append(module.weight)
         self.momenta = {shape: group[0].new_zeros(len(group), *shape) for shape, group in self.groups.items()}
         matrices = {id(matrix) for group in self.groups.values() for matrix in group}

@@ -1,54 +1,76 @@
 """The uncertainty of the weights, which draws need for valid standard errors.
 
-Each head is a regression on the encoder's vector, so it has a Laplace posterior. Every draw takes its own sample
-of that posterior and tilts all its predictions by it.
+A Bayesian linear model sits on each head. Its inputs are the encoder's vector and the row's numbers.
+Its mean undoes the shrinkage that early stopping leaves, which would bias means and slopes.
+Every draw takes its own sample of that model and tilts all its predictions by it.
 """
 
 import numpy as np
 import torch
 
 from ..columns.category import CategoryCodec
+from ..columns.cells import Cells
 from ..columns.hashing import mix, uniform
 from ..columns.number import NumberCodec
-from .predicting import Prediction
 
-PRIOR_PRECISION = 50.0
-
-
-def with_intercept(vectors: np.ndarray) -> np.ndarray:
-    return np.column_stack([vectors, np.full(len(vectors), 4.0)])
+PRIOR_PRECISION = 20.0
+MAX_CORRECTED_LABELS = 128
+WEAK_PRIOR = 3.0  # scales the intercept and the numbers up, so that the prior hardly shrinks their weights
 
 
-def fit_posterior(vectors: np.ndarray, known_rows: int) -> torch.Tensor:
-    """Eigenvalues, then eigenvectors, of the Gram matrix of all known rows, estimated from some: [1 + D', D']."""
-    design = with_intercept(vectors)
-    values, basis = np.linalg.eigh(design.T @ design * (known_rows / len(design)))
-    return torch.from_numpy(np.vstack([values.clip(min=0), basis]).astype(np.float32))
+def design_matrix(cells: Cells, rows: np.ndarray, visible: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    numbers = [i for i, column in enumerate(cells.layout.columns) if isinstance(column.codec, NumberCodec)]
+    values = cells.features[rows][:, [cells.feature_starts[i] for i in numbers]].clip(-4, 4) * visible[:, numbers]
+    return np.column_stack([vectors, WEAK_PRIOR * values, np.full(len(rows), WEAK_PRIOR)])  # [rows, D']
 
 
-def normal(key: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    radius, angle = uniform(mix(key, np.arange(2 * shape[0] * shape[1]))).reshape(2, *shape)
-    return np.asarray(np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle))
+def information(codec: NumberCodec | CategoryCodec) -> np.ndarray:
+    """What one row tells of a number's standardized mean, or of each label's logit."""
+    return np.ones(1) if isinstance(codec, NumberCodec) else np.array(codec.counts) / sum(codec.counts)
+
+
+def deviations(probabilities: np.ndarray, codec: NumberCodec) -> np.ndarray:
+    """Each bin's distance from the row's mean, in the row's standard deviations: [rows, bins]."""
+    distances = np.array(codec.centers) - (probabilities @ codec.centers)[:, None]
+    spread = np.sqrt((probabilities * distances**2).sum(-1, keepdims=True))
+    return (distances / (spread + 1e-6)).clip(-5, 5)
+
+
+def fit_posterior(
+    design: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, codec: NumberCodec | CategoryCodec
+) -> torch.Tensor:
+    """Stacked in rows: the eigenvalues of the design's Gram matrix, its eigenvectors, and the mean in that basis."""
+    values, basis = np.linalg.eigh(design.T @ design)
+    values = values.clip(min=0)
+    if isinstance(codec, NumberCodec):
+        standardized = deviations(probabilities, codec)
+        residuals = (standardized[np.arange(len(classes)), classes] - (standardized * probabilities).sum(-1))[:, None]
+    else:
+        residuals = (classes[:, None] == np.arange(probabilities.shape[1])[:MAX_CORRECTED_LABELS]) - probabilities[
+            :, :MAX_CORRECTED_LABELS
+        ]
+    precision = values[:, None] * information(codec)[: residuals.shape[1]] + PRIOR_PRECISION
+    mean = basis.T @ (design.T @ residuals) / precision  # one Newton step from no change
+    return torch.from_numpy(np.vstack([values, basis, mean.T]).astype(np.float32))
+
+
+def normal(key: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    radius, angle = uniform(mix(key, np.arange(2 * np.prod(shape)))).reshape(2, *shape)
+    return np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
 
 
 def sample_weights(posterior: torch.Tensor, codec: NumberCodec | CategoryCodec, key: np.ndarray) -> np.ndarray:
     """One draw's change to a head: [D', 1] for a number's mean, or [D', labels] for a category's logits."""
-    values, basis = posterior[0].numpy(), posterior[1:].numpy()
-    if isinstance(codec, NumberCodec):
-        information = np.ones(1)
-    else:
-        shares = np.array(codec.counts) / sum(codec.counts)
-        information = shares  # the multinomial's, in its Poisson form
-    precision = values[:, None] * information + PRIOR_PRECISION
-    return np.asarray(basis @ (normal(key, precision.shape) / np.sqrt(precision)))
+    (values,), basis, mean = np.split(posterior.numpy(), [1, 1 + posterior.shape[1]])
+    precision = values[:, None] * information(codec) + PRIOR_PRECISION
+    weights = normal(key, precision.shape) / np.sqrt(precision)
+    weights[:, : len(mean)] += mean.T
+    return basis @ weights
 
 
-def tilt(prediction: Prediction, codec: NumberCodec | CategoryCodec, weights: np.ndarray) -> np.ndarray:
+def tilt(probabilities: np.ndarray, shift: np.ndarray, codec: NumberCodec | CategoryCodec) -> np.ndarray:
     """The probabilities under one draw's weights. A number's mean moves, and its point masses stay where they are."""
-    shift = with_intercept(prediction.vectors) @ weights
-    if isinstance(codec, NumberCodec):
-        deviations = np.array(codec.centers) - (prediction.probabilities @ codec.centers)[:, None]
-        spread = np.sqrt((prediction.probabilities * deviations**2).sum(-1, keepdims=True))
-        shift = shift * (deviations / (spread + 1e-6)).clip(-5, 5)
-    tilted = prediction.probabilities * np.exp(shift)
-    return np.asarray(tilted / tilted.sum(-1, keepdims=True))
+    tilted = probabilities * np.exp(
+        shift * deviations(probabilities, codec) if isinstance(codec, NumberCodec) else shift
+    )
+    return tilted / tilted.sum(-1, keepdims=True)

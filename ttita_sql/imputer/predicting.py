@@ -11,16 +11,19 @@ from ..columns.cells import Cells, round_up
 from ..columns.hashing import mix
 from ..columns.text import TextCodec
 from ..columns.tokens import Tokens
+from ..network.decoder import Memory
 from ..network.model import Network
-from .decoding import Vocabulary, Writer
+from ..network.shapes import Batch
+from .decoding import GREEDY, Search, Vocabulary, Writer
 from .devices import batch_scale, decoding_precision
 from .steps import Progress, Steps
+from .workers import run_batches
 
 BATCH_TOKENS = 8_192
 BATCH_PROBABILITIES = 2**22
-BATCH_CANDIDATES = 768
+BATCH_CANDIDATES = 1_024
 CACHE_TOKENS = 2**17
-DRAW_FLOOR = 0.01
+ENCODED_TOKENS = 4_096
 
 
 class Prediction(NamedTuple):
@@ -33,20 +36,29 @@ class Prediction(NamedTuple):
     vectors: np.ndarray  # [places, D]
 
 
+def row_tokens(cells: Cells) -> int:
+    """About how many tokens the encoder sees for one row."""
+    panel = cells.layout.panel
+    return len(cells.layout.columns) + int(cells.read_limits.sum()) // 2 + (panel.waves if panel else 0)
+
+
 def by_length(cells: Cells, rows: np.ndarray, visible: np.ndarray, size: int) -> list[np.ndarray]:
     order = np.argsort(cells.read_lengths(rows, visible).sum(1), kind="stable")
-    return np.array_split(order, -(-len(rows) // size)) if len(rows) else []
+    count = -(-len(rows) // size)
+    # An even number keeps two cores busy to the end.
+    return np.array_split(order, count + count % 2 if len(rows) > size / 4 >= 1 else count) if count else []
 
 
 def predict_cells(
     network: Network, cells: Cells, rows: np.ndarray, visible: np.ndarray, asked: np.ndarray
 ) -> Iterator[list[Prediction]]:
     """`visible` and `asked` are [rows, C]. Always in float32, since these fills are numbers that users compare."""
-    layout = cells.layout
-    tokens = len(layout.columns) + int(cells.read_limits.sum()) // 2 + (layout.panel.waves if layout.panel else 0)
     classes = sum(head.prior.numel() for head in network.cell_heads)
-    size = max(16, min(BATCH_TOKENS // tokens, BATCH_PROBABILITIES // max(1, classes))) * batch_scale(cells.device)
-    for places in by_length(cells, rows, visible, size):
+    size = max(16, min(BATCH_TOKENS // row_tokens(cells), BATCH_PROBABILITIES // max(1, classes))) * batch_scale(
+        cells.device
+    )
+
+    def predict(places: np.ndarray) -> list[Prediction]:
         # Matrix kernels treat a ragged last tile differently, which would tie a row's last digits to its batch.
         padded = np.resize(places, round_up(len(places), 16))
         predictions = []
@@ -65,13 +77,24 @@ def predict_cells(
                     predictions.append(
                         Prediction(column, places[hits], own, head_means[slot, hits], head_vectors[hits, slot])
                     )
-        yield predictions
+        return predictions
+
+    return run_batches(predict, by_length(cells, rows, visible, size), cells.device)
 
 
-def candidate_floors(candidates: int, codec: TextCodec) -> np.ndarray:
-    """From greedy to nearly free sampling. Long texts get fewer candidates, as their scores vary less."""
-    count = min(candidates, max(candidates // 3, round(candidates * (30 / max(1, codec.mean_tokens)) ** 0.5)))
-    return np.r_[1, np.geomspace(0.4, 0.01, count - 1)] if count > 1 else np.ones(1)
+def choose_search(candidates: int, codec: TextCodec) -> Search:
+    """Long texts get fewer candidates: their scores vary less. A higher floor keeps their many tokens coherent."""
+    count = min(candidates, max(candidates // 5, round(candidates * (12 / max(1, codec.mean_tokens)) ** 0.7)))
+    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.02, 0.08)), True) if count > 1 else GREEDY
+
+
+def remember(network: Network, batch: Batch, column: int) -> Memory:
+    """Encodes a few rows at a time, which on a CPU keeps their words in its cache."""
+    assert network.decoder is not None
+    tokens = batch.visible.shape[1] + (0 if batch.words is None else batch.words.tokens.shape[1])
+    size = max(1, ENCODED_TOKENS * batch_scale(batch.visible.device) // tokens)
+    parts = (batch.rows(slice(start, start + size)) for start in range(0, len(batch.visible), size))
+    return Memory.join([network.decoder.remember(network(part), part.words, column) for part in parts])
 
 
 def write_texts(
@@ -81,30 +104,36 @@ def write_texts(
     rows: np.ndarray,
     visible: np.ndarray,
     keys: np.ndarray,
-    floors: np.ndarray,
+    search: Search,
 ) -> Steps[tuple[pa.Array, np.ndarray]]:
-    """A text for each row, and its expected overlap with the true one. `floors` has one entry per candidate."""
+    """A text for each row, and its expected overlap with the true one."""
     tokenizer, codec, device = cells.layout.tokenizer, cells.layout.columns[column].codec, cells.device
     assert tokenizer is not None and isinstance(codec, TextCodec) and network.decoder is not None
-    vocabulary = Vocabulary.of(tokenizer, device)
+    decoder, vocabulary = network.decoder, Vocabulary.of(tokenizer, device)
     sequences = min(BATCH_CANDIDATES, CACHE_TOKENS // (codec.long_tokens + 16)) * batch_scale(device)
     size = max(
-        1, min(sequences // len(floors), 4 * BATCH_TOKENS * batch_scale(device) // (16 + int(cells.read_limits.sum())))
+        1,
+        min(
+            sequences // search.candidates,
+            3 * BATCH_TOKENS * batch_scale(device) // (16 + int(cells.read_limits.sum())),
+        ),
     )
     batches = by_length(cells, rows, visible, size)
-    flat, lengths, overlaps = [np.zeros(0, np.int64)], np.zeros(len(rows), np.int64), np.zeros(len(rows))
-    for done, places in enumerate(batches):
-        yield Progress("Writing", done / len(batches))
+
+    def write(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with torch.inference_mode(), decoding_precision(device):
-            batch = cells.batch(rows[places], visible[places])
-            memory = network.decoder.remember(network(batch), batch.words, column)
-            candidate_keys = cells.tensor(mix(keys[places, None], np.arange(len(floors))).view(np.int64))
-            floor_tensor = cells.tensor(floors.astype(np.float32))
+            memory = remember(network, cells.batch(rows[places], visible[places]), column)
+            candidate_keys = cells.tensor(mix(keys[places, None], np.arange(search.candidates)).view(np.int64))
             written = Writer(
-                network.decoder, network.token_vectors(), memory, candidate_keys, floor_tensor, vocabulary, codec
+                decoder, network.token_vectors(), memory, candidate_keys, search, vocabulary, codec
             ).write()
-            tokens, overlaps[places] = written.tokens.cpu().numpy(), written.overlap.cpu().numpy()
-        flat.append(tokens[tokens > 0])
-        lengths[places] = (tokens > 0).sum(1)
-    order = np.concatenate([np.zeros(0, np.int64), *batches])
-    return tokenizer.decode(Tokens(np.concatenate(flat), lengths[order])).take(np.argsort(order)), overlaps
+        tokens = written.tokens.cpu().numpy()
+        return tokens[tokens > 0], (tokens > 0).sum(1), written.overlap.cpu().numpy()
+
+    results = []
+    for result in run_batches(write, batches, device):
+        results.append(result)
+        yield Progress("Writing", len(results) / len(batches))
+    flat, lengths, overlaps = map(np.concatenate, zip(*results, strict=True))
+    order = np.argsort(np.concatenate(batches))
+    return tokenizer.decode(Tokens(flat, lengths)).take(order), overlaps[order]

@@ -23,15 +23,15 @@ class Recipe:
     hide_inputs: float = 0.0  # the share of input cells hidden in training
     joint: bool = True  # targets are inputs for each other
     tokenizer: str = "subwords"
-    vocabulary: int = 4_000
-    read_tokens: int = 128  # of each text input
+    vocabulary: int = 3_000
+    read_tokens: int = 96  # of each text input
     hashed_text: bool = False
     max_rows: int = 1_000_000
     fallback: bool = True  # give the trivial fill where the model does no better
 
 
-TEXT = Architecture(width=128, encoder_layers=1, decoder_layers=2, feed_forward=384, dropout=0.1)
-CELLS = Architecture(width=64, encoder_layers=3, feed_forward=128)
+TEXT = Architecture(width=128, heads=2, encoder_layers=1, decoder_layers=2, feed_forward=256, dropout=0.125)
+CELLS = Architecture(width=64, heads=2, encoder_layers=3, feed_forward=128)
 TTITA = Architecture(
     "context", decoder_layers=6, feed_forward=1024, dropout=0.1, copy=False, shared_memory=False, distributions=False
 )
@@ -52,13 +52,15 @@ PAPER_RECIPE = Recipe(
 # By preset, then by job: 'text' if any target is text, else 'panel' or 'cells'.
 RECIPES = {
     "auto": {
-        "text": Recipe(TEXT, 64, 6, 3e-3, work=90, min_steps=200, weight_decay=0.1, hide_inputs=0.03, max_rows=200_000),
+        "text": Recipe(
+            TEXT, 64, 25, 3e-3, work=88, min_steps=200, weight_decay=0.3, hide_inputs=0.03, max_rows=200_000
+        ),
         "cells": Recipe(
             CELLS,
             256,
             60,
-            3e-3,
-            work=45,
+            5e-3,
+            work=48,
             min_steps=300,
             weight_decay=0.05,
             hide_inputs=0.03,
@@ -69,7 +71,7 @@ RECIPES = {
             replace(CELLS, encoder_layers=2),
             256,
             20,
-            3e-3,
+            4e-3,
             work=45,
             min_steps=300,
             weight_decay=0.05,
@@ -94,7 +96,7 @@ class Effort:
     candidates: int  # texts written for each cell, of which the best is kept
 
 
-EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 12), "best": Effort(2, 5, 1.5, 48)}
+EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 24), "best": Effort(2, 5, 1.5, 96)}
 
 EXPERT_OPTIONS: dict[str, Check] = {
     "width": number(8, 2048, whole=True),

@@ -44,6 +44,19 @@ def shuffle_keys(selection: Selection, seed: int) -> tuple[np.ndarray, str]:
     return mix(mix(whole, twins), seed), f"{count}-{int(mix(whole).sum()):x}"
 
 
+def shared_gaps(selection: Selection, names: list[str]) -> np.ndarray:
+    """[C, C]: the chance of hiding a second column with a first, so that it is missing as often as in the first's real gaps."""
+    gaps = [selection.profiles[name].gaps for name in names]
+    rows, both = len(gaps[0]), np.zeros((len(names), len(names)))
+    for start in range(0, rows, 2**16):
+        part = np.array([mask[start : start + 2**16] for mask in gaps], np.float32)
+        both += part @ part.T
+    counts = both.diagonal()[:, None]
+    in_gaps, elsewhere = both / counts.clip(min=1), (counts.T - both) / (rows - counts).clip(min=1)
+    noise = 2 * np.sqrt(in_gaps * (1 - in_gaps) / counts.clip(min=1))
+    return ((in_gaps - elsewhere - noise) / (1 - elsewhere).clip(min=1e-9)).clip(0, 1)
+
+
 def draw_sample(selection: Selection, seed: int, max_rows: int) -> Sample:
     keys, digest = shuffle_keys(selection, seed)
     known = np.column_stack([to_mask(selection.profiles[name].known.is_valid()) for name in selection.targets])

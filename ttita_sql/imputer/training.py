@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ import numpy as np
 import torch
 
 from ..columns.cells import Cells
+from ..columns.layout import Layout
+from ..network.model import Network
+from ..network.shapes import Architecture
 from .calibration import TargetScore, calibrate
 from .design import design_layout, training_values
 from .devices import choose_device
@@ -16,7 +20,7 @@ from .loop import fit
 from .model import Model, build_network
 from .options import TrainOptions
 from .recipe import Recipe, choose_recipe
-from .sampling import Sample, draw_sample
+from .sampling import Sample, draw_sample, shared_gaps
 from .selection import Selection
 from .steps import Progress, Steps, part_of
 
@@ -50,17 +54,19 @@ def plan_training(selection: Selection, options: TrainOptions) -> TrainingPlan:
     )
 
 
-def train(plan: TrainingPlan) -> Steps[Trained]:
+def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Network] = build_network) -> Steps[Trained]:
+    """The benchmarks pass their own `build`, to put other networks through the same training."""
     options, recipe, sample = plan.options, plan.recipe, plan.sample
     yield Progress("Reading", 0)
     known = training_values(plan.selection, sample.rows)
     layout = design_layout(plan.selection, known, recipe, sample.timeline)
     yield Progress("Reading", 0.01)
     cells = Cells(layout, known, plan.device, sample.timeline)
+    cells.shared_gaps = shared_gaps(plan.selection, [column.name for column in layout.columns])
     if layout.panel is not None and sample.timeline is not None:
         values, present = cells.number_targets()
         cells.period_means = layout.panel.learn_periods(sample.timeline, values, present & ~sample.held_out[:, None])
-    network = build_network(layout, recipe.architecture, options.seed)
+    network = build(layout, recipe.architecture, options.seed)
     if network.decoder is not None and recipe.modern_optimizer:
         network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)
     deadline = math.inf if options.max_seconds is None else plan.started + TRAINING_SHARE * options.max_seconds
@@ -68,7 +74,9 @@ def train(plan: TrainingPlan) -> Steps[Trained]:
         fit(network.to(plan.device), cells, sample.held_out, recipe, options.seed, deadline), "Training", 0.02, 0.95
     )
     weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-    model = Model(layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, weights)
+    model = Model(
+        layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, weights, networks={plan.device: network}
+    )
     scores = yield from part_of(calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", 0.95, 1)
     return Trained(
         model, scores, {name: int(cells.known[~sample.held_out, layout.index(name)].sum()) for name in scores}

@@ -6,7 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Rotation, Seats, lookup, norm
+from .layers import (
+    BLOCKED,
+    Block,
+    Dropout,
+    FeedForward,
+    KeyProjection,
+    Keys,
+    Rotation,
+    Seats,
+    compute_dtype,
+    lookup,
+    norm,
+)
 from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
 
 
@@ -22,6 +34,13 @@ class Memory(NamedTuple):
     condition: Tensor  # [B, D] added to every input of the decoder
     keys: list[Keys]  # one for all layers, or one for each
     source: Source | None
+
+    @classmethod
+    def join(cls, parts: list["Memory"]) -> "Memory":
+        conditions, key_lists, sources = zip(*parts, strict=True)
+        keys = [Keys(*map(torch.cat, zip(*layer, strict=True))) for layer in zip(*key_lists, strict=True)]
+        source = None if sources[0] is None else Source(*map(torch.cat, zip(*sources, strict=True)))
+        return cls(torch.cat(conditions), keys, source)
 
     def select(self, rows: Tensor) -> "Memory":
         source = None if self.source is None else Source(*(part[rows] for part in self.source))
@@ -39,7 +58,9 @@ class Decoder(nn.Module):
             Block(width, self.heads, architecture.feed_forward, architecture.dropout, cross=True) for _ in range(layers)
         )
         projections = 1 if architecture.shared_memory else layers
-        self.projections = nn.ModuleList(KeyProjection(width, self.heads) for _ in range(projections))
+        self.projections = nn.ModuleList(
+            KeyProjection(width, self.heads, architecture.shared_memory) for _ in range(projections)
+        )
         self.dropout = Dropout(architecture.dropout)
         self.token_bias = nn.Parameter(torch.zeros(vocabulary))
         if self.copies:
@@ -66,7 +87,8 @@ class Decoder(nn.Module):
         seats: Seats,
         cache: Tensor | None = None,  # [layers, 2, N, H, T, d]
     ) -> Tensor:
-        x = self.dropout(inputs + seats.pack(memory.condition[:, None].expand(-1, seats.length, -1)))
+        x = inputs + seats.pack(memory.condition[:, None].expand(-1, seats.length, -1))
+        x = self.dropout(x.to(compute_dtype(x)))
         rotation = Rotation.at(positions, self.head_size)
         causal = x.new_full((seats.length, seats.length), BLOCKED).triu(1) if cache is None else None
         for i, block in enumerate(self.blocks):

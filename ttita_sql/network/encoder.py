@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import Block, Dropout, FeedForward, KeyProjection, Seats, lookup, norm, random_table
+from .layers import Block, Dropout, FeedForward, KeyProjection, Seats, compute_dtype, lookup, norm, random_table
 from .shapes import CASES, MAX_READ_TOKENS, PADDING, Architecture, Batch, ColumnShape, Encoding, Waves, Words
 
 NUMBER_FEATURES = 5  # standardized value, position among the knots, and three phases
@@ -16,11 +16,6 @@ WAVE_TIME_FEATURES = 8
 
 def feature_starts(columns: list[ColumnShape]) -> list[int]:
     return list(accumulate((column.features for column in columns), initial=0))[:-1]
-
-
-def compute_dtype(x: Tensor) -> torch.dtype:
-    device = x.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
 
 
 class LabelIds(nn.Module):
@@ -57,16 +52,16 @@ class CellEmbedding(nn.Module):
         starts = torch.tensor(feature_starts(columns))[numbers]
         self.register_buffer("numbers", torch.tensor(numbers, dtype=torch.long), persistent=False)
         self.register_buffer("number_features", starts[:, None] + torch.arange(NUMBER_FEATURES), persistent=False)
-        self.register_buffer("knots", torch.arange(max(c.knots for c in columns)).float(), persistent=False)
-        self.weight = random_table(len(numbers), len(self.knots) + 7, width, scale=0.02)
+        self.register_buffer("knots", torch.arange(-7.0, max(c.knots for c in columns)), persistent=False)
+        self.weight = random_table(len(numbers), len(self.knots), width, scale=0.02)
         self.weight.data[:, 0] *= 10
 
     def expand_numbers(self, visible: Tensor, features: Tensor) -> Tensor:
         value, position, phases = features[..., self.number_features].split([1, 1, 3], -1)
         # Scaled down because a step of the optimizer moves all of a number's pieces at once.
-        pieces = (position - self.knots).clamp_(0, 1).sub_(0.5).mul_(0.5)
-        expanded = torch.cat([value, pieces, 0.2 * phases.sin(), 0.2 * phases.cos()], -1)
-        return expanded.mul_(visible[..., self.numbers, None])  # [..., numbers, knots + 7]
+        expanded = (position - self.knots).clamp_(0, 1).sub_(0.5).mul_(0.5)
+        expanded[..., :1], expanded[..., 1:4], expanded[..., 4:7] = value, 0.2 * phases.sin(), 0.2 * phases.cos()
+        return expanded.mul_(visible[..., self.numbers, None])  # [..., numbers, 7 + knots]
 
     def forward(self, visible: Tensor, codes: Tensor, features: Tensor) -> Tensor:
         cells = 3 * lookup(self.labels, self.ids(visible, codes)) + self.identity  # [B, C, D]
@@ -115,7 +110,7 @@ class WaveEncoder(nn.Module):
         self.time = nn.Linear(WAVE_TIME_FEATURES + targets, width)
         self.summary = nn.Linear(3 * targets + 3, width)
         self.feed_forward = FeedForward(width, architecture.feed_forward)
-        self.keys = KeyProjection(width, architecture.heads)
+        self.keys = KeyProjection(width, architecture.heads, shared=True)
 
     def forward(self, waves: Waves) -> tuple[Tensor, Tensor, Tensor]:
         """Tokens [B, 1 + K, D] with their mask, and a summary [B, D] that is also the first token."""

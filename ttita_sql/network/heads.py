@@ -11,6 +11,7 @@ from .shapes import ColumnShape
 # Squared error sharpens the mean, which is the fill. Cross-entropy shapes the intervals and draws.
 BIN_LOSS_WEIGHT = 0.3
 SMOOTH_SHAPES = 8
+LOGIT_SCALE = 2  # lets a short training rule out impossible values
 
 
 class CellHead(nn.Module):
@@ -64,7 +65,10 @@ class CellHead(nn.Module):
         with torch.autocast(vectors.device.type, enabled=False):
             weight = self.weight + self.smooth @ self.shapes if self.distributions and self.has_numbers else self.weight
             out = torch.baddbmm(self.bias, vectors.float().transpose(0, 1).index_select(0, self.columns), weight)
-            log_probabilities, offset = (out[..., :-1] + self.prior[:, None]).log_softmax(-1), out[..., -1]
+            log_probabilities, offset = (
+                self.prior[:, None].add(out[..., :-1], alpha=LOGIT_SCALE).log_softmax(-1),
+                out[..., -1],
+            )
             if not (self.distributions and self.has_numbers):
                 return log_probabilities, offset
             return log_probabilities, (log_probabilities.exp() * self.centers[:, None]).sum(-1) + 0.1 * offset

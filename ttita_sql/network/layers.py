@@ -13,6 +13,11 @@ def norm(x: Tensor) -> Tensor:
     return F.rms_norm(x, x.shape[-1:], eps=1e-6)
 
 
+def compute_dtype(x: Tensor) -> torch.dtype:
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+
+
 def lookup(table: Tensor, ids: Tensor) -> Tensor:
     """An embedding. On a CPU the gradient of `index_select` is several times faster than `F.embedding`'s.
 
@@ -64,19 +69,23 @@ class Seats(NamedTuple):
 class Keys(NamedTuple):
     """A memory, projected for cross-attention."""
 
-    key: Tensor  # [B, H, S, d]
-    value: Tensor  # [B, H, S, d]
+    key: Tensor  # [B, H or 1, S, d]
+    value: Tensor
     bias: Tensor  # [B, 1, 1, S]
 
 
 class KeyProjection(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    """When `shared`, all heads read the same keys and values, which is most of the saving on long memories."""
+
+    def __init__(self, width: int, heads: int, shared: bool) -> None:
         super().__init__()
-        self.heads = heads
-        self.linear = nn.Linear(width, 2 * width, bias=False)
+        self.heads = 1 if shared else heads
+        self.key, self.value = (nn.Linear(width, width // heads * self.heads, bias=False) for _ in range(2))
 
     def forward(self, memory: Tensor, mask: Tensor) -> Keys:
-        key, value = self.linear(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
+        key, value = (
+            linear(memory).unflatten(-1, (self.heads, -1)).transpose(1, 2) for linear in (self.key, self.value)
+        )
         return Keys(key, value, mask_bias(mask))
 
 
@@ -158,6 +167,9 @@ class Block(nn.Module):
             mixed = attend(projected[:, 0, :, None], cache[0], cache[1], None)
         x = x + self.dropout(self.self_out(mixed.flatten(1)))
         if memory is not None:
-            query = seats.spread(self.cross_query(norm(x))).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            x = x + self.dropout(self.cross_out(seats.pack(attend(query, *memory).transpose(1, 2)).flatten(1)))
+            query = seats.spread(self.cross_query(norm(x)))  # [B, T, D]
+            # Heads that share their keys are just more queries.
+            heads = query.view(seats.rows, -1, *memory.key.shape[1::2]).transpose(1, 2)
+            mixed = attend(heads, *memory).transpose(1, 2).reshape(query.shape)
+            x = x + self.dropout(self.cross_out(seats.pack(mixed)))
         return x + self.dropout(self.feed_forward(norm(x)))

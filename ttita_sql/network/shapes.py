@@ -36,7 +36,7 @@ class Architecture:
     feed_forward: int = 128
     dropout: float = 0.0
     copy: bool = True
-    shared_memory: bool = True  # decoder layers share one key/value projection
+    shared_memory: bool = True  # the decoder's layers and heads share one key/value projection
     distributions: bool = True  # number heads predict bins as well as a mean
     number_size: int = 100  # the three embedding sizes of the TTITA paper's encoder
     category_size: int = 10
@@ -70,6 +70,11 @@ class Batch(NamedTuple):
     features: Tensor  # [B, F]
     words: Words | None
     waves: Waves | None
+
+    def rows(self, chosen: slice) -> "Batch":
+        words = None if self.words is None else Words(*(part[chosen] for part in self.words))
+        waves = None if self.waves is None else Waves(*(part[chosen] for part in self.waves))
+        return Batch(self.visible[chosen], self.codes[chosen], self.features[chosen], words, waves)
 
 
 class Answer(NamedTuple):

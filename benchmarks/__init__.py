@@ -1,0 +1,1 @@
+"""Benchmarks, run as `python -m benchmarks.NAME`. docs/figures.md has their results."""

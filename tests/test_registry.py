@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+from helpers import LINE, UNTRAINED, error_of, make_line, one, python, rows
+
+import ttita_sql
+
+TRAIN = f"SELECT version FROM ttita_train('line', 'y', {UNTRAINED}"
+
+
+def test_versions_are_reused_and_never_issued_twice(con):
+    make_line(con, UNTRAINED)
+    assert [one(con, f"{TRAIN}{more})") for more in ("", ", seed := 1", "")] == [1, 2, 3]
+    assert rows(con, "CALL ttita_drop('line', 3)") == [("line", 3)]
+    assert one(con, "SELECT ttita_drop('line')") == [{"model": "line", "version": 1}, {"model": "line", "version": 2}]
+    assert one(con, f"SELECT ttita_train('line', 'y', {UNTRAINED})")[0]["version"] == 4
+
+
+def test_each_column_is_filled_by_its_newest_version(con):
+    rows(con, "CREATE TABLE t AS SELECT nullif(i % 5, 0) AS a, nullif(i % 7, 0) AS b FROM range(70) r(i)")
+    for target in "ab":
+        rows(con, f"CALL ttita_train('t', '{target}', {UNTRAINED})")
+    assert rows(con, "SELECT count(a), count(b) FROM ttita_impute('t')") == [(70, 70)]
+    assert rows(con, "SELECT count(a), count(b) FROM ttita_impute('t', draws := 2)") == [(140, 140)]
+    assert rows(con, "SELECT count(a), count(b) FROM ttita_impute('t', version := 1)") == [(70, 60)]
+
+
+def test_nightly_retraining_waits_for_growth_and_prunes(con):
+    make_line(con, UNTRAINED)
+    rows(con, "CALL ttita_materialize('line'); INSERT INTO line FROM line LIMIT 50")
+    nightly = f"{TRAIN}, retrain := 'grown', prune := true)"
+    assert one(con, nightly) == 1
+    rows(con, "INSERT INTO line FROM line LIMIT 100")
+    assert one(con, nightly) == 2
+    assert one(con, f"{TRAIN}, retrain := 'always')") == 3
+    rows(con, "CREATE VIEW pinned AS FROM ttita_impute('line', version := 3)")
+    assert one(con, f"{TRAIN}, retrain := 'always', prune := true)") == 4
+    assert rows(con, "SELECT version FROM ttita_models()") == [(1,), (3,), (4,)]
+
+
+def test_training_ignores_row_order_and_leaves_global_state_alone(con):
+    rows(
+        con,
+        f"CREATE TABLE line AS SELECT *, 'note ' || x || grp AS note FROM ({LINE}); CREATE TABLE other AS FROM line ORDER BY y",
+    )
+
+    def state():
+        return (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            torch.get_num_threads(),
+            torch.is_grad_enabled(),
+        )
+
+    before = state()
+    for table in ("line", "other"):
+        rows(con, f"CALL ttita_train('{table}', ['y', 'note'], kinds := {{note: 'text'}}, {UNTRAINED})")
+    assert one(con, "SELECT count(DISTINCT checksum) FROM _ttita.models") == 1
+    assert state() == before
+
+
+def test_planning_trains_nothing_and_registering_writes_nothing(tmp_path):
+    path = tmp_path / "shop.duckdb"
+    with ttita_sql.connect(path) as con:
+        rows(con, f"CREATE TABLE line AS {LINE}")
+    saved = path.read_bytes()
+    with ttita_sql.connect(path) as con:
+        for prefix in ("EXPLAIN", "DESCRIBE", "CREATE TEMP VIEW v AS"):
+            rows(con, f"{prefix} FROM ttita_train('line')")
+        assert rows(con, "FROM ttita_models()") == []
+    assert path.read_bytes() == saved
+
+
+def test_training_commits_on_its_own(con):
+    rows(con, "BEGIN")
+    make_line(con, UNTRAINED)
+    rows(con, "ROLLBACK")
+    assert rows(con, "SELECT model FROM ttita_models()") == [("line",)]
+
+
+def test_a_read_only_file_imputes_and_refuses_to_train(tmp_path):
+    with ttita_sql.connect(tmp_path / "_ttita.duckdb") as con:
+        make_line(con, UNTRAINED)
+        rows(con, "CREATE VIEW live AS FROM ttita_impute('line')")
+        before = rows(con, "FROM live")
+    with ttita_sql.connect(tmp_path / "_ttita.duckdb", read_only=True) as con:
+        assert rows(con, "FROM live") == before
+        assert "read-only" in error_of(con, "CALL ttita_train('line')")
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        ("weights = weights[:999]", "damaged"),
+        ("spec = replace(spec, '1', '2')", "damaged"),
+        ("format = 2, summary = '{}'", "Upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(con, damage, message):
+    make_line(con, UNTRAINED)
+    rows(con, f"UPDATE _ttita.models SET {damage}")
+    assert message in error_of(con, "FROM ttita_impute('line')")
+    assert rows(con, "CALL ttita_drop('line')") == [("line", 1)]
+
+
+def test_connecting_imports_nothing_heavy():
+    code = "import sys, ttita_sql.cli; ttita_sql.connect(); print({'torch', 'sklearn', 'sqlglot', 'scipy'} & set(sys.modules))"
+    assert python(code).stdout.strip() == "set()"

@@ -1,0 +1,67 @@
+"""How many steps to train, and in batches of what size, from the shape of the data."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns.cells import Cells
+from ..columns.text import TextCodec
+from .devices import batch_scale
+from .recipe import Recipe
+
+CHECKS = 20
+STEP_SECONDS = 0.007  # what a step of width 64 costs whatever its batch
+
+
+class Schedule(NamedTuple):
+    batch_size: int
+    steps: int
+    check_every: int
+    check_rows: int
+
+
+def written_tokens(cells: Cells) -> float:
+    """About how many an example asks for. Several text targets are not all hidden at once."""
+    lengths = [c.codec.mean_tokens for c in cells.layout.columns if c.target and isinstance(c.codec, TextCodec)]
+    return sum(lengths) / max(1, len(lengths)) ** 0.5
+
+
+def seconds_per_row(cells: Cells, recipe: Recipe) -> float:
+    """An estimate for two CPU cores. It comes from sizes, not a clock, so that training stays repeatable."""
+    layout, sizes = cells.layout, recipe.architecture
+    rows = np.arange(min(len(cells), 2_000))
+    texts = layout.targets("text")
+    visible = cells.known[rows].copy()
+    visible[:, texts[:1]] = False
+    read = cells.read_lengths(rows, visible).sum(1).mean()
+    written = written_tokens(cells)
+    vocabulary = layout.tokenizer.size if layout.tokenizer else 0
+    columns, waves = len(layout.columns), layout.panel.waves if layout.panel else 0
+    classes = sum(len(shape.shares) for shape in layout.shapes if shape.head)
+    per_cell = sizes.encoder_layers * (1.3 + columns / 200 + waves / 30) + 0.5
+    per_written = sizes.decoder_layers * (2.5 + read / 100 + written / 100) + vocabulary / 600
+    work = (
+        columns * per_cell
+        + waves * (2.3 + columns / 20)
+        + read
+        + bool(texts) * (written + 1) * per_written
+        + classes / 400
+    )
+    return float(work * 1e-6 * sizes.width / 64)
+
+
+def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
+    size = min(recipe.batch_size, max(16, rows // 32 * 8))
+    examples = recipe.epochs * rows
+    if recipe.work is not None:
+        cost, overhead = seconds_per_row(cells, recipe), STEP_SECONDS * recipe.architecture.width / 64
+        work = recipe.work * np.clip(written_tokens(cells) / 18, 1, 6) ** 0.7  # long texts have more to learn
+        # Costly rows go in smaller batches, since too few steps hurt more than noisy ones.
+        size = min(size, max(16, round(work / cost / 1_800 / 16) * 16))
+        scale = batch_scale(cells.device)
+        examples = min(examples, work / (cost + overhead / size) * min(scale, 2))
+        size *= int(np.clip(examples / size / 800, 1, scale))  # a GPU's step costs the same for a larger batch
+    steps = recipe.steps or max(recipe.min_steps, math.ceil(examples / size), 1)
+    check_every = math.ceil(steps / CHECKS) if recipe.modern_optimizer else math.ceil(rows / size)
+    return Schedule(size, steps, check_every, int(np.clip(steps * size / CHECKS / 6, 256, 4_096)))
