@@ -130,7 +130,7 @@ def test_eight_threads_on_two_databases_with_one_model_name():
 
 def test_failed_queries_hold_no_rows_and_a_dropped_connection_frees_its_file(shop, monkeypatch):
     sources, source = [], jobs.Source
-    monkeypatch.setattr(jobs, "Source", lambda types: sources.append(weakref.ref(made := source(types))) or made)
+    monkeypatch.setattr(jobs, "Source", lambda *given: sources.append(weakref.ref(made := source(*given))) or made)
     con = ttita_sql.connect(shop)
     for _ in range(5):
         error_of(con, "CALL ttita_train('line', 'nothing')")

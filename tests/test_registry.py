@@ -106,3 +106,14 @@ def test_a_damaged_or_newer_model_is_refused(con, damage, message):
 def test_connecting_imports_nothing_heavy():
     code = "import sys, ttita_sql.cli; ttita_sql.connect(); print({'torch', 'sklearn', 'sqlglot', 'scipy'} & set(sys.modules))"
     assert python(code).stdout.strip() == "set()"
+
+
+def test_a_large_source_is_sampled_repeatably_and_keeps_what_is_rare(con, monkeypatch):
+    monkeypatch.setattr("ttita_sql.database.jobs.MAX_ROWS", 3_000)
+    options = UNTRAINED.replace("{", "{max_rows: 3000, ")
+    table = "SELECT i % 4 AS x, nullif(i % 4, if(i = 7, 3, 9)) AS y, if(i < 30, i, NULL) AS rare FROM range(40000) r(i)"
+    for name, order in (("a", "i"), ("b", "hash(i)")):
+        rows(con, f"CREATE TABLE {name} AS {table} ORDER BY {order}; CALL ttita_train('{name}', {options})")
+    assert one(con, "SELECT count(DISTINCT checksum) FROM _ttita.models") == 1
+    (common, note), (rare, _) = rows(con, "SELECT train_rows, note FROM ttita_models() WHERE model = 'a'")
+    assert 2_000 < common < 3_100 and "sample of the 39,999" in note and rare > 20

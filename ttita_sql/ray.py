@@ -1,5 +1,6 @@
 """Applies a stored model to a Parquet data set with Ray Data. Needs the extra `ttita-sql[ray]`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,9 @@ def impute_dataset(
     if not together:
         return dataset.map_batches(Worker, batch_size=ROWS_PER_BATCH, **placement)
     buckets = max(workers, dataset.count() // ROWS_PER_BATCH)
-    bucketed = dataset.map_batches(add_bucket, fn_args=(together, buckets), batch_format="pyarrow", batch_size=None)
+    bucketed = dataset.map_batches(
+        partial(add_bucket, columns=together, buckets=buckets), batch_format="pyarrow", batch_size=None
+    )
     return bucketed.groupby(BUCKET, num_partitions=workers).map_groups(Worker, **placement)
 
 
@@ -79,5 +82,5 @@ def impute_parquet(
     if "://" in output:  # an object store cannot rename a folder
         filled.write_parquet(output, mode=ray.data.SaveMode.ERROR)
         return
-    with atomic_output(Path(output), [Path(source)], folder=True) as partial:
-        filled.write_parquet(str(partial))
+    with atomic_output(Path(output), [Path(source)], folder=True) as unfinished:
+        filled.write_parquet(str(unfinished))

@@ -92,7 +92,8 @@ def _summary(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[s
         row = scores[target.name]
         lines.append(
             f"{target.name} ({target.kind}): filled {missing + added - left // copies:,} of {missing + added:,} cells. "
-            f"Held-out {row['metric']} {row['score']:.4g}, against {row['baseline_score']:.4g} for the {row['baseline']}. {row['note'] or ''}".rstrip()
+            f"Held-out {row['metric']} {row['score']:.4g}, against {row['baseline_score']:.4g} for the {row['baseline']}."
+            + (f" {row['note']}" if row["note"] else "")
         )
     profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
     for name, missing, note in connection.execute(

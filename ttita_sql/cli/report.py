@@ -98,7 +98,8 @@ def _distributions(kind: str, observed: pa.Array, imputed: pa.Array) -> list[tup
             pa.array([len(words(t)) for t in array[:20_000].to_pylist()], pa.int64()) for array in (observed, imputed)
         )
     values = [as_numbers(array) for array in (observed, imputed)]
-    steps = np.linspace(*np.quantile(values[0], [0.005, 0.995], method="nearest"), BARS + 1)[:-1]
+    low, high = np.quantile(values[0], [0.005, 0.995], method="nearest")
+    steps = np.linspace(low, high, BARS, endpoint=False)
     edges = from_numbers(steps, observed.type).unique()
     labels = [f"{edge:.4g}" if isinstance(edge, float) else str(edge)[:19] for edge in edges.to_pylist()]
     bins = [np.searchsorted(as_numbers(edges)[1:], each, "right") for each in values]

@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import duckdb
+from sqlglot import TokenType
+from sqlglot.errors import TokenError
 
 from .. import connect
+from ..database.names import DUCKDB
 from ..errors import TtitaError
 from . import explain
 
@@ -23,16 +26,18 @@ def run(connection: duckdb.DuckDBPyConnection, text: str) -> None:
         else {"max_rows": 2**31 - 1, "max_width": 2**31 - 1}
     )
     for statement in connection.extract_statements(text):
-        if (result := connection.sql(statement)) is not None:
+        # DuckDB 2.0 cannot show a statement that has a comment after its semicolon.
+        if (result := connection.sql(statement.query[: final_semicolon(statement.query)])) is not None:
             result.show(max_col_width=60 if terminal else 2**31 - 1, **limits)  # type: ignore[arg-type]
 
 
-def is_complete(text: str) -> bool:
-    """Whether the last token is a semicolon, which one inside a string or a comment is not."""
-    tokens = [token for token in duckdb.tokenize(text) if token[1] != duckdb.token_type.comment]
-    return (
-        bool(tokens) and tokens[-1][1] == duckdb.token_type.operator and text.encode()[tokens[-1][0] :].startswith(b";")
-    )
+def final_semicolon(text: str) -> int | None:
+    """Where the text's last token is, if that is a semicolon. One inside a string or a comment is no token."""
+    try:
+        tokens = DUCKDB.tokenize(text)
+    except TokenError:  # an open quote
+        return None
+    return tokens[-1].start if tokens and tokens[-1].token_type == TokenType.SEMICOLON else None
 
 
 def prompt(connection: duckdb.DuckDBPyConnection) -> None:
@@ -46,7 +51,7 @@ def prompt(connection: duckdb.DuckDBPyConnection) -> None:
             if not text and line.strip() in (".quit", ".exit"):
                 return
             text = f"{text}{line}\n".lstrip()
-            if is_complete(text):
+            if final_semicolon(text) is not None:
                 statement, text = text, ""
                 run(connection, statement)
         except EOFError:

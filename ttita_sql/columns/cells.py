@@ -86,7 +86,7 @@ class Cells:
     @cached_property
     def neighbours(self) -> Neighbours:
         assert self.timeline is not None
-        is_anchor = self.known[:, self.layout.targets("number", "category")].any(1)
+        is_anchor = self.known[:, self.layout.targets("number", "category")].sum(1) > 0
         return Neighbours(self.timeline, is_anchor, *self.number_targets())
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The columns of a model, each with its codec."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..network.shapes import ColumnShape
@@ -37,7 +38,7 @@ class Layout:
     tokenizer: Subwords | WholeWords | None
     panel: Panel | None
 
-    @property
+    @cached_property
     def shapes(self) -> list[ColumnShape]:
         return [column.codec.shape(column.target) for column in self.columns]
 

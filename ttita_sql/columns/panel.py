@@ -25,6 +25,11 @@ class Timeline(NamedTuple):
         return Timeline(*(part[mask] for part in self))
 
 
+def spans(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each wanted value's run starts and ends."""
+    return np.searchsorted(ordered, wanted), np.searchsorted(ordered, wanted, "right")
+
+
 def sort_panel(names: tuple[str, str], entity: pa.Array, period: pa.Array) -> Timeline:
     if not (is_number(period.type) or is_time(period.type) or period.null_count == len(period)):
         raise TtitaError(f"The period column {names[1]!r} must hold numbers, dates or timestamps. Cast it first.")
@@ -111,7 +116,7 @@ class Neighbours:
 
     def around(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The waves' rows [B, K], which of them exist, and the entity's means beyond them [B, 2 * targets]."""
-        first, end = (np.searchsorted(self.anchor_entities, self.entities[rows], side) for side in ("left", "right"))
+        first, end = spans(self.anchor_entities, self.entities[rows])
         here, itself = np.searchsorted(self.anchors, rows), self.is_anchor[rows]
         start = np.maximum(first, np.minimum(here - count // 2, end - itself - count))
         picks = start[:, None] + np.arange(count)

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..network.shapes import CASES
-from .values import TEXT
+from ..network.shapes import BOUNDARY, CASES
+from .values import TEXT, matches
 
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Japanese and Chinese each character counts as a word
 SPECIAL_TOKENS = 3  # padding, boundary, unknown
 VOCABULARY_BLOCK = 64  # sampling picks a block of tokens, then a token within it
 
@@ -58,6 +59,15 @@ class Tokenizer:
     @property
     def size(self) -> int:
         return -(-len(self.pieces) // VOCABULARY_BLOCK) * VOCABULARY_BLOCK
+
+    @cached_property
+    def traits(self) -> np.ndarray:
+        """[4, size]: whether a piece may be written, is part of a word, can go on with one, and may repeat."""
+        pieces = self.pieces
+        writable = matches(pieces, r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+$") | (np.arange(len(pieces)) == BOUNDARY)
+        joins = matches(pieces, r"^[\p{L}\p{M}\p{N}]") & ~matches(pieces, f"^[{UNSPACED}]")
+        masks = [writable, matches(pieces, r"[\p{L}\p{M}\p{N}]"), joins, matches(pieces, "^([0-9]+|\ufffd)$")]
+        return np.pad(masks, ((0, 0), (0, self.size - len(pieces))))
 
     def decode(self, tokens: Tokens) -> pa.Array:
         lists = pa.LargeListArray.from_arrays(np.r_[0, tokens.lengths.cumsum()], self.surfaces.take(tokens.flat))

@@ -4,14 +4,20 @@ A query opens a job, feeds it and advances it until it has a result. If the quer
 """
 
 import json
+import sys
+import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from ..imputer.options import TrainOptions
+from ..imputer.recipe import MAX_ROWS, choose_recipe
+from ..imputer.reservoir import Reservoir
 from ..imputer.steps import Steps
 from .progress import ProgressBar
 from .rows import first, to_table
@@ -30,19 +36,26 @@ HANDLERS = {
 Rows = list[dict[str, Any]]
 
 
-@dataclass
 class Source:
-    sql_types: dict[str, str]
-    chunks: list[pa.Table] = field(default_factory=list)
+    """The rows that a job is fed, from any of DuckDB's threads."""
+
+    def __init__(self, sql_types: dict[str, str], reservoir: Reservoir) -> None:
+        self.sql_types, self.reservoir, self.lock = sql_types, reservoir, threading.Lock()
+        self.rows, self.nulls = 0, np.zeros(len(sql_types), np.int64)
+
+    def add(self, rows: pa.Table, hashes: np.ndarray) -> None:
+        with self.lock:
+            self.rows += len(rows)
+            self.nulls += [column.null_count for column in rows.columns]
+            self.reservoir.add(rows, hashes)
 
     def table(self) -> pa.Table:
-        """The rows fed so far. The source lets go of them, so that they are not held twice."""
-        chunks, self.chunks = self.chunks, []
-        return (
-            pa.concat_tables(chunks)
-            if chunks
-            else pa.table({name: pa.nulls(0, pa.string()) for name in self.sql_types})
-        )
+        """All the rows, or a sample of a large source."""
+        table = self.reservoir.table()
+        return pa.table({name: pa.nulls(0, pa.string()) for name in self.sql_types}) if table is None else table
+
+    def count(self, column: str) -> int:
+        return self.rows - int(self.nulls[list(self.sql_types).index(column)])
 
 
 @dataclass
@@ -56,8 +69,17 @@ def _jobs(job_id: str) -> dict[str, Job]:
     return find_session(int(job_id.split(":")[0])).jobs
 
 
+def _reservoir(call: Call) -> Reservoir:
+    if call.name not in ("train", "evaluate"):
+        return Reservoir(TrainOptions(), sys.maxsize)  # exact counts, and whole entities of any panel
+    given = {name: call.arguments.get(name) for name in ("target", "entity", "period", "options", "seed")}
+    options = TrainOptions.parse(given)
+    return Reservoir(options, max(MAX_ROWS, choose_recipe(options, writes_text=False).max_rows))
+
+
 def open_udf(calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.ChunkedArray) -> pa.Array:
-    call, query, source = Call.parse(first(calls)), first(queries), Source(json.loads(first(sql_types)))
+    call, query = Call.parse(first(calls)), first(queries)
+    source = Source(json.loads(first(sql_types)), _reservoir(call))
     job_id = f"{call.connection}:{uuid.uuid4().hex}"
     jobs = find_session(call.connection).enter(query)
     handler: Callable[[Call, Source], Steps[Rows]] = getattr(
@@ -67,9 +89,9 @@ def open_udf(calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.Chu
     return pa.array([job_id])
 
 
-def feed_udf(job_ids: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
+def feed_udf(job_ids: pa.ChunkedArray, rows: pa.ChunkedArray, hashes: pa.ChunkedArray) -> pa.Array:
     job_id = first(job_ids)
-    _jobs(job_id)[job_id].source.chunks.append(to_table(rows))
+    _jobs(job_id)[job_id].source.add(to_table(rows), hashes.to_numpy())
     return pa.nulls(len(rows), pa.bool_())
 
 

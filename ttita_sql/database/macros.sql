@@ -28,7 +28,8 @@ CREATE OR REPLACE TEMP MACRO __ttita_run(call, shape) AS TABLE
 CREATE OR REPLACE TEMP MACRO __ttita_run_on(source, call, shape) AS TABLE
   WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), __ttita_types(source)) AS id),
   __ttita_fed AS MATERIALIZED (
-    SELECT count(__ttita_feed((SELECT id FROM __ttita_job), __ttita_row)) AS fed FROM query_table(source) AS __ttita_row
+    SELECT count(__ttita_feed((SELECT id FROM __ttita_job), __ttita_row, hash(__ttita_row))) AS fed
+    FROM query_table(source) AS __ttita_row
   )
   FROM __ttita_finish((SELECT id FROM __ttita_job, __ttita_fed WHERE fed >= 0), shape);
 

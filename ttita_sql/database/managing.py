@@ -30,7 +30,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
     prune = flag("prune", given.pop("prune", False))
     options = TrainOptions.parse(given)
     plan = training.plan_training(select_columns(source.table(), source.sql_types, options), options)
-    identity = _identity(plan)
+    identity = _identity(plan, source)
     newest = newest_by_target(registry.versions(name))
     version, *others = (newest.get(target.lower()) for target in plan.selection.targets)
     if (
@@ -43,7 +43,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
         stored = trained.model.store()
         summary = (
             identity
-            | _summary(plan, trained)
+            | _summary(plan, trained, identity["known"])
             | {"options": given, "size_bytes": len(stored.spec) + len(stored.weights)}
         )
         yield Progress("Storing", 1)
@@ -53,7 +53,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
     return _rows(version)
 
 
-def _identity(plan: "TrainingPlan") -> dict[str, Any]:
+def _identity(plan: "TrainingPlan", source: Source) -> dict[str, Any]:
     """What decides whether training again would change anything."""
     selection = plan.selection
     columns = {name: profile.sql_type for name, profile in selection.profiles.items()}
@@ -63,7 +63,12 @@ def _identity(plan: "TrainingPlan") -> dict[str, Any]:
             sort_keys=True,
         ),
         "data": plan.sample.digest,
-        "known": {name: selection.profiles[name].known_count for name in selection.targets},
+        # A sample says nothing of growth, so a large source goes by its cells that are not NULL.
+        "known": {
+            name: source.count(name) if source.rows > len(profile.known) else profile.known_count
+            for name, profile in selection.profiles.items()
+            if name in selection.targets
+        },
     }
 
 
@@ -76,14 +81,14 @@ def _still_serves(version: Version, identity: dict[str, Any], retrain: str) -> b
     return bool(before["data"] == identity["data"])
 
 
-def _summary(plan: "TrainingPlan", trained: "Trained") -> dict[str, Any]:
+def _summary(plan: "TrainingPlan", trained: "Trained", known: dict[str, int]) -> dict[str, Any]:
     model, targets = trained.model, []
     for name in plan.selection.targets:
         score, profile, notes = trained.scores[name], plan.selection.profiles[name], []
         if model.calibrations[name].trivial:
             notes.append(f"Filled with the {score.baseline}, as the network did no better on held-out rows.")
-        if profile.known_count > plan.recipe.max_rows:
-            notes.append(f"Learned from a sample of the {profile.known_count:,} known rows.")
+        if known[name] > min(profile.known_count, plan.recipe.max_rows):
+            notes.append(f"Learned from a sample of the {known[name]:,} known rows.")
         inputs = [c.name for c in model.layout.columns if c.name != name and (model.joint or not c.target)]
         facts = {"target": name, "kind": profile.kind, "inputs": inputs, "train_rows": trained.train_rows[name]}
         targets.append(facts | score._asdict() | {"note": " ".join(notes) or None})

@@ -149,6 +149,7 @@ def _predict(cursor: duckdb.DuckDBPyConnection, plan: Plan) -> Steps[pa.Table]:
     schema = pa.schema({"key": pa.large_string(), "cells": pa.list_(cell)})
     parts = [schema.empty_table()]
     for start, end, rows in _batches(cursor):
+        yield Progress("Imputing", start)
         steps = fill_table(plan, to_table(rows.field("cells")), wanted_masks(rows.field("wanted")))
         filled = yield from part_of(steps, "Imputing", start, end)
         table = pa.table([rows.field("key"), as_cells(plan, filled)], schema=schema)

@@ -33,9 +33,8 @@ def column_importance(
     model, layout = part.model, part.model.layout
     table = pa.table({name: bind(table, name) for name in columns})
     sql_types = {name: sql_types[find_name(name, sql_types) or name] for name in columns}
-    kinds, codes = (
-        {k: v for k, v in given.items() if find_name(k, columns)} for given in (options.kinds, options.missing_values)
-    )
+    kinds = {name: kind for name, kind in options.kinds.items() if find_name(name, columns)}
+    codes = {column.name: column.missing_values for column in layout.columns}
     targets = {layout.columns[i].name: layout.columns[i].kind for i in layout.targets()}
     options = replace(
         options,
@@ -69,17 +68,14 @@ def column_importance(
         inputs = [i for i, column in enumerate(layout.columns) if i != target and (model.joint or not column.target)]
         if layout.panel:  # the target's own other waves count as an input, and time cannot be taken away
             inputs = [i for i in sorted([*inputs, target]) if layout.columns[i].name != layout.panel.period]
-        scores = []
+        scores: list[float] = []
         for place, blind in enumerate([None, *inputs]):
             share = (done + place / (1 + len(inputs))) / len(part.targets)
             scores.append(
                 (yield from part_of(_score(model, cells, target, rows, blind, known[name]), "Scoring", share, share))
             )
-        losses = [
-            {"target": name, "column_name": layout.columns[i].name, "importance": scores[0] - score}
-            for i, score in zip(inputs, scores[1:], strict=True)
-        ]
-        results += sorted(losses, key=lambda row: -row["importance"])
+        for score, i in sorted(zip(scores[1:], inputs, strict=True)):
+            results.append({"target": name, "column_name": layout.columns[i].name, "importance": scores[0] - score})
     return results
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import nan_euclidean_distances
 from ..columns.category import CategoryCodec
 from ..columns.layout import Column
 from ..columns.number import NumberCodec
-from ..columns.panel import Timeline
+from ..columns.panel import Timeline, spans
 from ..columns.values import as_numbers, to_mask
 from .baselines import vote
 
@@ -33,24 +33,21 @@ def panel_fills(
     series = timeline.keep(present)
     places = np.argsort(timeline.order)[rows]
     entities, times = timeline.entities[places], timeline.times[places]
-    spans = [
-        slice(*span)
-        for span in zip(*(np.searchsorted(series.entities, entities, side) for side in ("left", "right")), strict=True)
-    ]
+    owns = list(map(slice, *spans(series.entities, entities)))
 
     def typed(fills: list[float] | np.ndarray) -> pa.Array:
         return codec.to_arrow(np.nan_to_num(np.array(fills, float) * unit, nan=codec.trivial()), known.type)
 
     if is_number:
-        yield "entity_mean", typed([values[span].mean() if span.stop > span.start else np.nan for span in spans])
-        yield "entity_median", typed([np.median(values[span]) if span.stop > span.start else np.nan for span in spans])
+        yield "entity_mean", typed([values[span].mean() if span.stop > span.start else np.nan for span in owns])
+        yield "entity_median", typed([np.median(values[span]) if span.stop > span.start else np.nan for span in owns])
         lines = [
             np.interp(t, series.times[s], values[s]) if s.stop > s.start else np.nan
-            for t, s in zip(times, spans, strict=True)
+            for t, s in zip(times, owns, strict=True)
         ]
         yield "interpolation", typed(lines)
     else:
-        yield "entity_mode", typed([np.bincount(values[span], minlength=1).argmax() for span in spans])
+        yield "entity_mode", typed([int(np.bincount(values[span], minlength=1).argmax()) for span in owns])
     donated = nearest_values(
         series, values, entities, times, np.unique(series.entities) if donors is None else donors, is_number
     )

@@ -137,6 +137,13 @@ def _calibrate_cells(
         : MAX_PROBABILITIES // len(codec.shape(target=True).shares)
     ]
     rows, visible = rows[: len(every)], visible_without(model, cells, every, index)
+    if model.joint:
+        # In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that.
+        random, rest = np.random.default_rng(index), visible[len(rows) :]
+        rest |= cells.known[every[len(rows) :]] & (
+            random.random(rest.shape) < random.uniform(-0.5, 1.5, (len(rest), 1))
+        )
+        visible[:, index] = False
     asked = np.zeros((len(every), len(model.layout.columns)), bool)
     asked[:, index] = True
     parts = []
@@ -147,7 +154,7 @@ def _calibrate_cells(
     order, truth = np.argsort(places)[: len(rows)], known.take(rows)
     ours, theirs = codec.best(probabilities[order], means[order]), np.full(len(rows), codec.trivial())
     trivial, score = compare(
-        codec.head, *(codec.to_arrow(each, truth.type) for each in (ours, theirs)), truth, may_fall_back
+        codec.head, codec.to_arrow(ours, truth.type), codec.to_arrow(theirs, truth.type), truth, may_fall_back
     )
     calibration = Calibration(trivial, sharpness=fit_sharpness(probabilities[order], cells.codes[rows, index]))
     probabilities = calibration.sharpened(probabilities)

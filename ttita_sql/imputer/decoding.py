@@ -4,7 +4,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,11 +11,9 @@ from torch.nn import functional as F
 from ..columns.hashing import mix, uniform
 from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec
 from ..columns.tokens import VOCABULARY_BLOCK, Tokenizer
-from ..columns.values import matches, to_mask
 from ..network.decoder import Decoder, Memory
 from ..network.layers import Seats, lookup
 from ..network.shapes import BOUNDARY, CASES
-from .metrics import UNSPACED
 
 NOISE_BITS = 16
 STEP_MULTIPLIERS = (mix(np.arange(2 * MAX_WRITTEN_TOKENS + 2, dtype=np.uint64)) | np.uint64(1)).view(np.int64).tolist()
@@ -32,13 +29,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, device: torch.device) -> "Vocabulary":
-        pieces = tokenizer.pieces
-        is_byte = to_mask(pc.equal(pieces, "\ufffd"))
-        allowed = matches(pieces, r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+$")
-        allowed[BOUNDARY] = True
-        joins = matches(pieces, r"^[\p{L}\p{M}\p{N}]") & ~matches(pieces, f"^[{UNSPACED}]")
-        masks = (allowed, matches(pieces, r"[\p{L}\p{M}\p{N}]"), joins, matches(pieces, "^[0-9]+$") | is_byte)
-        writable, *rest = (torch.from_numpy(np.pad(mask, (0, tokenizer.size - len(mask)))).to(device) for mask in masks)
+        writable, *rest = (torch.from_numpy(mask).to(device) for mask in tokenizer.traits)
         return cls((~writable).nonzero()[:, 0], *rest)
 
 

@@ -73,7 +73,7 @@ def _reading(
     timeline: Timeline | None,
 ) -> tuple[str | None, int]:
     """The kind that the network reads a column as, if any, and how many of its tokens."""
-    kind = profile.kind
+    kind: str | None = profile.kind
     if selection.panel and timeline and profile.name in selection.panel:
         if profile.name == selection.panel[1]:
             return "time" if kind == "time" else "number", 0

@@ -111,7 +111,7 @@ class Filler:
         if panel := layout.panel:
             self.entities = bind(table, panel.entity)
             timeline = sort_panel((panel.entity, panel.period), self.entities, arrays[panel.period])
-            timeline = timeline.keep(np.isin(timeline.entities, timeline.entities[asked.any(1)[timeline.order]]))
+            timeline = timeline.keep(np.isin(timeline.entities, timeline.entities[asked[timeline.order].any(1)]))
             self.rows = timeline.order
         self.asked = asked[self.rows]
         self.known = {

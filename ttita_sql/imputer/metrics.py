@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..columns.tokens import UNSPACED
 from ..columns.values import SECONDS_PER_DAY, as_numbers, as_text
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Japanese and Chinese each character counts as a word
 WORD = re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}]+")
 LOWER_IS_BETTER = ("rmse", "mae")
 

@@ -15,6 +15,7 @@ from ..columns.number import NumberCodec
 
 PRIOR_PRECISION = 20.0
 MAX_CORRECTED_LABELS = 128
+MAX_SHIFT = 1.0  # for a row unlike any in the fit, where more would make absurd values likely
 WEAK_PRIOR = 3.0  # scales the intercept and the numbers up, so that the prior hardly shrinks their weights
 
 
@@ -33,7 +34,7 @@ def deviations(probabilities: np.ndarray, codec: NumberCodec) -> np.ndarray:
     """Each bin's distance from the row's mean, in the row's standard deviations: [rows, bins]."""
     distances = np.array(codec.centers) - (probabilities @ codec.centers)[:, None]
     spread = np.sqrt((probabilities * distances**2).sum(-1, keepdims=True))
-    return (distances / (spread + 1e-6)).clip(-5, 5)
+    return (distances / (spread + 1e-6)).clip(-4, 4)
 
 
 def fit_posterior(
@@ -70,6 +71,7 @@ def sample_weights(posterior: torch.Tensor, codec: NumberCodec | CategoryCodec, 
 
 def tilt(probabilities: np.ndarray, shift: np.ndarray, codec: NumberCodec | CategoryCodec) -> np.ndarray:
     """The probabilities under one draw's weights. A number's mean moves, and its point masses stay where they are."""
+    shift = shift.clip(-MAX_SHIFT, MAX_SHIFT)
     tilted = probabilities * np.exp(
         shift * deviations(probabilities, codec) if isinstance(codec, NumberCodec) else shift
     )

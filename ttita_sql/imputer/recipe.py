@@ -8,6 +8,8 @@ from ..errors import TtitaError, require_name
 from ..network.shapes import Architecture
 from .options import Check, TrainOptions, flag, number
 
+MAX_ROWS = 500_000
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -26,7 +28,7 @@ class Recipe:
     vocabulary: int = 3_000
     read_tokens: int = 96  # of each text input
     hashed_text: bool = False
-    max_rows: int = 1_000_000
+    max_rows: int = MAX_ROWS
     fallback: bool = True  # give the trivial fill where the model does no better
 
 

@@ -59,31 +59,22 @@ def shared_gaps(selection: Selection, names: list[str]) -> np.ndarray:
 
 def draw_sample(selection: Selection, seed: int, max_rows: int) -> Sample:
     keys, digest = shuffle_keys(selection, seed)
-    known = np.column_stack([to_mask(selection.profiles[name].known.is_valid()) for name in selection.targets])
-    timeline = None
+    known = np.array([to_mask(selection.profiles[name].known.is_valid()) for name in selection.targets])
+    timeline, units = None, keys
     if selection.panel:
         entity, period = (selection.profiles[name].known for name in selection.panel)
-        timeline = sort_panel(selection.panel, entity, period)
-        entity_keys = mix(hash_column(entity), seed)
-        kept = _first_rows(entity_keys, known, np.minimum(known.sum(0), max_rows))
-        timeline = timeline.keep(kept[timeline.order])
-        rows = timeline.order
-    else:
-        rows = np.flatnonzero(_first_rows(keys, known, np.minimum(known.sum(0), max_rows)) & known.any(1))
-        rows = rows[np.argsort(keys[rows])]
-    quotas = np.clip(HELD_OUT_SHARE * known[rows].sum(0), 4, MAX_HELD_OUT).astype(int)
-    held_out = np.zeros(len(rows), bool)
-    for column in np.argsort(quotas, kind="stable")[::-1]:
-        # The commonest target first. A rare one adds rows only if it is still short, and only its own.
-        held_out |= _first_rows(keys[rows], known[rows, column, None], quotas[column, None]) & known[rows, column]
-    return Sample(rows, held_out, timeline, digest)
+        timeline, units = sort_panel(selection.panel, entity, period), mix(hash_column(entity), seed)
+    kept = np.logical_or.reduce([first_rows(units, present, max_rows) for present in known])
+    if timeline:
+        timeline = timeline.keep(np.isin(units, units[kept])[timeline.order])
+    rows = timeline.order if timeline else np.flatnonzero(kept)[np.argsort(keys[kept])]
+    quotas = np.clip(HELD_OUT_SHARE * known[:, rows].sum(1), 4, MAX_HELD_OUT).astype(int)
+    held_out = [first_rows(keys[rows], present[rows], quota) for present, quota in zip(known, quotas, strict=True)]
+    return Sample(rows, np.logical_or.reduce(held_out), timeline, digest)
 
 
-def _first_rows(keys: np.ndarray, known: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """The rows with the lowest keys that give each column of `known` its quota."""
-    chosen = np.zeros(len(keys), bool)
-    for present, quota in zip(known.T, quotas, strict=True):
-        if quota:
-            last = np.partition(keys[present], min(quota, present.sum()) - 1)[min(quota, present.sum()) - 1]
-            chosen |= np.isin(keys, keys[present & (keys <= last)])
-    return chosen
+def first_rows(keys: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
+    """A mask of the `count` rows of `among` with the lowest keys. Rows with equal keys go together."""
+    if among.sum() <= count:
+        return among.copy()
+    return among & (keys <= np.partition(keys[among], count - 1)[count - 1])

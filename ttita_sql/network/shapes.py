@@ -5,10 +5,13 @@ B rows, C columns, F features, W words of a row, K other waves of an entity, S m
 T positions in a text, N tokens once padding is dropped, D width, H heads, V vocabulary.
 """
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from __future__ import annotations
 
-from torch import Tensor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:  # functions that need no network read this module too
+    from torch import Tensor
 
 PADDING = 0
 BOUNDARY = 1  # opens and closes a text
@@ -71,7 +74,7 @@ class Batch(NamedTuple):
     words: Words | None
     waves: Waves | None
 
-    def rows(self, chosen: slice) -> "Batch":
+    def rows(self, chosen: slice) -> Batch:
         words = None if self.words is None else Words(*(part[chosen] for part in self.words))
         waves = None if self.waves is None else Waves(*(part[chosen] for part in self.waves))
         return Batch(self.visible[chosen], self.codes[chosen], self.features[chosen], words, waves)
