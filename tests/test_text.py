@@ -126,3 +126,18 @@ def test_the_published_model_writes_lower_case_point_fills(con):
     fills = rows(con, "SELECT city, sign FROM ttita_impute('shops')")[::10]
     assert np.mean([f"in {city.lower()}," in sign for city, sign in fills]) > 0.9
     assert "point fills" in error_of(con, "FROM ttita_impute('shops', draws := 2)")
+
+
+def test_a_product_listed_twice_borrows_its_other_listings_words(con):
+    word = "substr(md5(i::VARCHAR), {}, 6).translate('0123456789', 'ghijklmnop')"
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT shop, shop || ' ' || {word.format(1)} AS listing, {word.format(9)} AS truth,
+                  if(shop = 'b' AND i % 10 = 0, NULL, truth) AS title FROM range(500) r(i), unnest(['a', 'b']) s(shop)""",
+    )
+    settings = "exclude := 'truth', kinds := {title: 'text'}, options := {steps: 200, width: 48, decoder_layers: 1, batch_size: 32}"
+    rows(con, f"CALL ttita_train('t', {settings})")
+    assert (
+        one(con, "SELECT avg((title = truth)::INT) FROM ttita_impute('t', details := true) WHERE title_imputed") > 0.7
+    )
+    assert rows(con, "SELECT column_name FROM ttita_importance('t') WHERE importance > 0.5") == [("listing",)]

@@ -12,10 +12,11 @@ from ..errors import TtitaError
 from ..network.encoder import feature_starts
 from ..network.shapes import BOUNDARY, CASES, Answer, Batch, Waves, Words
 from .layout import Layout
+from .lookalikes import term_matrix
 from .panel import Neighbours, Timeline
 from .text import MAX_WRITTEN_TOKENS
 from .tokens import ranks_within
-from .values import as_text, to_mask
+from .values import TEXT, as_text, to_mask
 
 
 def round_up(size: int, step: int) -> int:
@@ -42,8 +43,12 @@ class Cells:
         self.tokens = np.zeros(1, np.int32)
         self.token_starts = np.zeros((rows, len(self.worded)), np.int64)
         self.token_counts = np.zeros((rows, len(self.worded)), np.int64)
+        # What stands in for a hidden text: its start, its count and its likeness.
+        self.stand_ins = np.zeros((3, rows, len(self.worded)), np.int32)
         for i, column in enumerate(layout.columns):
             self.write(i, slice(None), known[column.name])
+        self.values = known
+        self._find_lookalikes()
         if layout.panel is not None and timeline is not None and layout.panel.periods:
             self.period_means = layout.panel.period_means(timeline.times)
 
@@ -71,10 +76,27 @@ class Cells:
             self.tokens = np.concatenate([self.tokens, tokens.flat])
         vars(self).pop("neighbours", None)
 
+    def _find_lookalikes(self, blind: int | None = None) -> None:
+        layout = self.layout
+        for slot, column in enumerate(layout.columns[i] for i in self.worded):
+            if column.lookalikes is not None and layout.tokenizer is not None:
+                inputs = [
+                    pa.nulls(len(self), TEXT) if i == blind else self.values[layout.columns[i].name]
+                    for i in layout.worded_inputs
+                ]
+                texts, likeness = column.lookalikes.nearest(
+                    term_matrix(layout.tokenizer, inputs), self.values[column.name]
+                )
+                tokens = layout.tokenizer.encode(texts, column.read_tokens)
+                self.stand_ins[:, :, slot] = len(self.tokens) + tokens.starts, tokens.lengths, likeness
+                self.tokens = np.concatenate([self.tokens, tokens.flat])
+
     def without(self, index: int) -> "Cells":
         """The same table with one column missing in every row."""
         other = copy.copy(self)
         other.known = self.known & (np.arange(self.known.shape[1]) != index)
+        other.stand_ins = self.stand_ins.copy()
+        other._find_lookalikes(blind=index)
         vars(other).pop("neighbours", None)
         return other
 
@@ -94,7 +116,9 @@ class Cells:
 
     def read_lengths(self, rows: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """How many tokens the encoder reads of each worded cell, [B, worded], its closing boundary included."""
-        counts = np.minimum(self.token_counts[rows], self.read_limits) * visible[:, self.worded]
+        counts = np.minimum(
+            np.where(visible[:, self.worded], self.token_counts[rows], self.stand_ins[1, rows]), self.read_limits
+        )
         return np.asarray(counts + (counts > 0))
 
     def batch(self, rows: np.ndarray, visible: np.ndarray, wave_gap: np.ndarray | None = None) -> Batch:
@@ -109,8 +133,12 @@ class Cells:
         lengths = self.read_lengths(rows, visible)
         per_row, per_cell = lengths.sum(1), lengths.ravel()
         positions = ranks_within(per_cell)
-        tokens = self.tokens.take(np.repeat(self.token_starts[rows].ravel(), per_cell) + positions, mode="clip")
-        tokens[per_cell.cumsum()[per_cell > 0] - 1] = BOUNDARY * CASES
+        shown = visible[:, self.worded]
+        starts = np.where(shown, self.token_starts[rows], self.stand_ins[0, rows])
+        tokens = self.tokens.take(np.repeat(starts.ravel(), per_cell) + positions, mode="clip")
+        # A boundary has no case of its own, so a stand-in's carries its likeness.
+        closings = (BOUNDARY * CASES + self.stand_ins[2, rows] * ~shown).ravel()
+        tokens[per_cell.cumsum()[per_cell > 0] - 1] = closings[per_cell > 0]
         columns = np.repeat(np.tile(self.worded, len(rows)), per_cell)
         grid = np.zeros((4, len(rows), round_up(1 + per_row.max(), 16)), np.int64)
         grid[0, :, 0] = BOUNDARY

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..network.shapes import ColumnShape
 from .category import CategoryCodec
+from .lookalikes import Lookalikes
 from .number import NumberCodec
 from .panel import Panel
 from .subwords import Subwords
@@ -30,6 +31,7 @@ class Column:
     target: bool
     read_tokens: int = 0  # how many of the cell's tokens the encoder reads as words
     missing_values: list[str] = field(default_factory=list)
+    lookalikes: Lookalikes | None = None
 
 
 @dataclass
@@ -48,6 +50,10 @@ class Layout:
             i for i, column in enumerate(self.columns) if column.target and (not heads or column.codec.head in heads)
         ]
 
+    @property
+    def worded_inputs(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.read_tokens and not column.target]
+
     def index(self, name: str) -> int:
         return [column.name for column in self.columns].index(name)
 
@@ -57,8 +63,11 @@ class Layout:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Layout":
-        columns = [
-            Column(**column | {"codec": CODECS[column["kind"]](**column["codec"])}) for column in saved["columns"]
-        ]
+        columns = []
+        for column in saved["columns"]:
+            lookalikes = column["lookalikes"] and Lookalikes(**column["lookalikes"])
+            columns.append(
+                Column(**column | {"codec": CODECS[column["kind"]](**column["codec"]), "lookalikes": lookalikes})
+            )
         tokenizer = saved["tokenizer"] and TOKENIZERS[saved["tokenizer_name"]](**saved["tokenizer"])
         return cls(columns, tokenizer, saved["panel"] and Panel(**saved["panel"]))

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from ..network.shapes import CASES, ColumnShape
+from ..network.shapes import ColumnShape
 from .hashing import mix
 from .tokens import Tokens, ranks_within
 from .values import as_text
@@ -18,7 +18,7 @@ def shortest_unrepeated_run(tokens: Tokens) -> int:
     """The shortest run of tokens that hardly any real text of this column holds twice."""
     rows = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths)
     position = ranks_within(tokens.lengths)
-    pieces = (tokens.flat // CASES).astype(np.uint64)
+    pieces = tokens.pieces.astype(np.uint64)
     runs = mix(pieces)
     for length in range(2, 17):
         runs = mix(np.roll(runs, 1), pieces)

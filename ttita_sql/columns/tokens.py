@@ -34,6 +34,10 @@ class Tokens(NamedTuple):
     def starts(self) -> np.ndarray:
         return np.asarray(self.lengths.cumsum() - self.lengths)
 
+    @property
+    def pieces(self) -> np.ndarray:
+        return self.flat // CASES
+
     def take(self, rows: np.ndarray, limit: int | None = None) -> "Tokens":
         lengths = self.lengths[rows].clip(max=limit) if limit else self.lengths[rows]
         return Tokens(self.flat[np.repeat(self.starts[rows], lengths) + ranks_within(lengths)], lengths)

@@ -12,7 +12,7 @@ from ..columns.hashing import mix, uniform
 from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec
 from ..columns.tokens import VOCABULARY_BLOCK, Tokenizer
 from ..network.decoder import Decoder, Memory
-from ..network.layers import Seats, lookup
+from ..network.layers import Seats, compute_dtype, lookup
 from ..network.shapes import BOUNDARY, CASES
 
 NOISE_BITS = 16
@@ -96,8 +96,8 @@ class Writer:
         self.marks = torch.zeros(self.rows, 2, words, dtype=torch.bool, device=device)  # the latest token, and any
         self.runs = torch.zeros(self.rows, self.limit + 1, dtype=torch.int16, device=device)
         # Position comes before branch, so that the memory of positions never reached is never touched.
-        cache = memory.keys[0].key.new_empty(
-            len(decoder.blocks), 2, self.limit, count, decoder.heads, decoder.head_size
+        cache = embedding.new_empty(
+            len(decoder.blocks), 2, self.limit, count, decoder.heads, decoder.head_size, dtype=compute_dtype(embedding)
         )
         self.cache = cache.permute(0, 1, 3, 4, 2, 5)  # [layers, 2, N, H, T, d]
         self.probabilities = embedding.new_empty(count, len(embedding))
@@ -163,6 +163,10 @@ class Writer:
         followers = pieces[:, 1:]
         looping = (runs >= self.codec.loop_tokens - 1) & ~self.vocabulary.may_repeat[followers]
         probabilities.scatter_(1, followers * (looping | (runs >= max(24, self.codec.loop_tokens))), 0)
+        # A small model stutters ("for for") far more than people do. Only a near-certain repeat survives this.
+        latest = pieces[:, -1:]
+        stutters = self.vocabulary.is_word[latest] & ~self.vocabulary.joins[latest]
+        probabilities.scatter_(1, latest, probabilities.gather(1, latest) * torch.where(stutters, 0.03, 1))
         excess = max(0, step - self.codec.long_tokens) / (self.limit - self.codec.long_tokens)
         probabilities[:, BOUNDARY].add_(1e-12).mul_(1e15**excess)
 

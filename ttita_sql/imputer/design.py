@@ -6,16 +6,17 @@ import pyarrow.compute as pc
 
 from ..columns.category import MAX_LABELS, CategoryCodec
 from ..columns.layout import TOKENIZERS, Codec, Column, Layout
+from ..columns.lookalikes import MAX_DONORS, Lookalikes, term_matrix
 from ..columns.number import NumberCodec
 from ..columns.panel import Panel, Timeline
 from ..columns.privacy import keep_own_details
 from ..columns.profile import ColumnProfile
 from ..columns.subwords import Subwords
 from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec, shortest_unrepeated_run
-from ..columns.values import as_text, most_common, without_blanks
+from ..columns.values import as_text, most_common, to_mask, without_blanks
 from ..columns.whole_words import WholeWords
 from ..errors import TtitaError
-from .metrics import words
+from .metrics import main_score, words
 from .recipe import Recipe
 from .selection import Selection
 
@@ -61,7 +62,24 @@ def design_layout(
         for column in columns:
             column.read_tokens *= not column.target
     panel = Panel.fit(*selection.panel, timeline) if selection.panel and timeline else None
-    return Layout(columns, _fit_tokenizer(columns, known, recipe), panel)
+    layout = Layout(columns, _fit_tokenizer(columns, known, recipe), panel)
+    if recipe.lookalikes and layout.worded_inputs:
+        for index in layout.targets("text"):
+            columns[index].lookalikes = _fit_lookalikes(layout, known, columns[index].name)
+    return layout
+
+
+def _fit_lookalikes(layout: Layout, known: dict[str, pa.Array], target: str) -> Lookalikes | None:
+    """None unless similar rows' texts overlap well, and far better than any two rows' do."""
+    assert layout.tokenizer is not None
+    donors = np.flatnonzero(to_mask(known[target].is_valid()))[:MAX_DONORS]
+    terms = term_matrix(layout.tokenizer, [known[layout.columns[i].name].take(donors) for i in layout.worded_inputs])
+    texts = pc.utf8_slice_codeunits(known[target].take(donors), 0, 1_000)
+    lookalikes, tried = Lookalikes.fit(terms, texts), texts[:500]
+    near, far = (
+        main_score("text", each, tried)[1].value for each in (lookalikes.nearest(terms[:500], tried)[0], tried[::-1])
+    )
+    return lookalikes if near > max(0.3, 3 * far) else None
 
 
 def _reading(

@@ -28,6 +28,7 @@ class Recipe:
     vocabulary: int = 3_000
     read_tokens: int = 96  # of each text input
     hashed_text: bool = False
+    lookalikes: bool = True  # may store training texts, to show the network those of similar rows
     max_rows: int = MAX_ROWS
     fallback: bool = True  # give the trivial fill where the model does no better
 
@@ -118,6 +119,7 @@ EXPERT_OPTIONS: dict[str, Check] = {
     "vocabulary": number(1, 100_000, whole=True),
     "read_tokens": number(1, 128, whole=True),
     "max_rows": number(100, whole=True),
+    "lookalikes": flag,
     "fallback": flag,
 }
 

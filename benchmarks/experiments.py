@@ -1,0 +1,46 @@
+"""Trains and fills below the SQL layer, where a comparison network can take the product's place."""
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ttita_sql.imputer.filling import Part, Request, fill
+from ttita_sql.imputer.model import build_network
+from ttita_sql.imputer.options import FillOptions, TrainOptions
+from ttita_sql.imputer.selection import select_columns
+from ttita_sql.imputer.steps import finish
+from ttita_sql.imputer.training import plan_training, train
+
+from .comparison_networks import Build
+from .tasks import timed
+
+
+class Outcome(NamedTuple):
+    fills: pa.Array
+    facts: dict[str, float]
+
+
+def train_and_fill(training: pa.Table, test: pa.Table, build: Build = build_network, **given: Any) -> Outcome:
+    """Fills the first target's gaps in `test`. A model that loses to the mode is shown losing."""
+    options = TrainOptions.parse(given | {"options": {"fallback": False, **given.get("options", {})}})
+    trained, seconds = timed(
+        lambda: finish(train(plan_training(select_columns(training, {}, options), options), build))
+    )
+    target = options.target[0]
+    filled, filling = timed(lambda: finish(fill([Part(trained.model, [target])], test, Request(FillOptions()))))
+    parameters = sum(tensor.numel() for tensor in trained.model.weights.values())
+    return Outcome(
+        filled[target].value,
+        {"train_s": seconds, "rows_per_s": test[target].null_count / filling, "parameters": parameters},
+    )
+
+
+def markdown(header: list[str], rows: list[list[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return (
+        "\n".join(
+            "| " + " | ".join(str(cell).replace("|", "\\|").replace("\n", " ") for cell in line) + " |"
+            for line in lines
+        )
+        + "\n"
+    )
