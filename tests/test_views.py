@@ -48,7 +48,7 @@ def test_a_panel_refills_the_changed_entity(con):
 
 
 def test_the_view_of_an_attached_file_opens_renamed_in_any_zone_without_the_package(con, tmp_path):
-    table = f"SELECT *, TIMESTAMPTZ '2020-01-01 00:00+00' + to_hours(x) AS seen, [grp] AS tags FROM ({LINE})"
+    table = f"SELECT *, TIMESTAMPTZ '2020-01-01 00:00:00+00' + to_hours(x) AS seen, [grp] AS tags FROM ({LINE})"
     rows(
         con,
         f"SET TimeZone = 'Asia/Tokyo'; ATTACH '{tmp_path}/a.duckdb' AS a; CREATE SCHEMA a.s; CREATE TABLE a.s.line AS {table}",

@@ -18,6 +18,8 @@ from .text import MAX_WRITTEN_TOKENS
 from .tokens import ranks_within
 from .values import TEXT, as_text, to_mask
 
+MAX_TRAITS = 3
+
 
 def round_up(size: int, step: int) -> int:
     """Few distinct shapes: CPU and GPU libraries prepare a kernel for each new one."""
@@ -50,7 +52,7 @@ class Cells:
         self.values = known
         self._find_lookalikes()
         if layout.panel is not None and timeline is not None and layout.panel.periods:
-            self.period_means = layout.panel.period_means(timeline.times)
+            self.period_means = layout.panel.period_means(timeline.times, self._loadings())
 
     def __len__(self) -> int:
         return len(self.known)
@@ -75,6 +77,23 @@ class Cells:
             )
             self.tokens = np.concatenate([self.tokens, tokens.flat])
         vars(self).pop("neighbours", None)
+
+    def learn_periods(self, held_out: np.ndarray) -> None:
+        """Completes the layout's panel from these rows."""
+        panel, timeline = self.layout.panel, self.timeline
+        assert panel is not None and timeline is not None
+        same_entity = np.diff(timeline.entities) == 0
+        numbers = [i for i, column in enumerate(self.layout.columns) if column.kind == "number" and not column.target]
+        constant = [i for i in numbers if not np.diff(self.features[:, self.feature_starts[i]])[same_entity].any()]
+        panel.traits = constant[:MAX_TRAITS]
+        values, known = self.number_targets()
+        self.period_means = panel.learn_periods(timeline, values, known & ~held_out[:, None], self._loadings())
+
+    def _loadings(self) -> np.ndarray:
+        """[1 + traits, rows]: ones, then the standardized traits."""
+        assert self.layout.panel is not None
+        traits = self.features[:, [self.feature_starts[i] for i in self.layout.panel.traits]]
+        return np.vstack([np.ones(len(self)), traits.T.clip(-3, 3)])
 
     def _find_lookalikes(self, blind: int | None = None) -> None:
         layout = self.layout

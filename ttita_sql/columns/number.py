@@ -90,7 +90,9 @@ class NumberCodec:
         return bins, np.column_stack([(scaled - self.mean) / self.spread, position, phases])
 
     def best(self, probabilities: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return (self.mean + self.spread * means.astype(np.float64)).clip(self.knots[0], self.knots[-1]) * self.unit
+        # Rounded far below the model's error, so that float32's last digits cannot differ between batches.
+        rounded = np.rint(means.astype(np.float64) * 2**13) / 2**13
+        return (self.mean + self.spread * rounded).clip(self.knots[0], self.knots[-1]) * self.unit
 
     def draw(self, probabilities: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """The quantile of each row's distribution [rows, bins] at its level [rows]."""

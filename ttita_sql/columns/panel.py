@@ -1,6 +1,6 @@
 """Panels: rows in order of entity and time, and each row's view of its entity's other waves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,46 +62,50 @@ class Panel:
     period: str
     waves: int
     step: float  # the usual time between two waves
-    periods: list[float]
-    # Per number target and period: the sum and count of all entities' standardized deviations from their own mean.
-    sums: list[list[float]]
-    counts: list[list[float]]
+    periods: list[float] = field(default_factory=list)
+    traits: list[int] = field(default_factory=list)  # number columns that never change within an entity
+    # Per number target and period: how many entities were seen, and the sums of their deviations from their own
+    # means, plain and then weighted by each trait. So a station in the north learns what that day was like there.
+    counts: list[list[float]] = field(default_factory=list)
+    sums: list[list[list[float]]] = field(default_factory=list)
 
     @classmethod
     def fit(cls, entity: str, period: str, timeline: Timeline) -> "Panel":
         steps = np.diff(timeline.times)[np.diff(timeline.entities) == 0]
         waves = int(np.clip(np.bincount(timeline.entities).max() - 1, 1, MAX_WAVES))
-        return cls(entity, period, waves, float(np.median(steps)) if len(steps) else 1.0, [], [], [])
+        return cls(entity, period, waves, float(np.median(steps)) if len(steps) else 1.0)
 
-    def learn_periods(self, timeline: Timeline, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def learn_periods(
+        self, timeline: Timeline, values: np.ndarray, known: np.ndarray, loadings: np.ndarray
+    ) -> np.ndarray:
         """Stores what entities show in each period, from `values` [rows, targets] where `known`.
 
         Returns each row's period mean without its own part, as a gap will meet it.
         """
         periods, index = np.unique(timeline.times, return_inverse=True)
-        self.periods, self.sums, self.counts = periods.tolist(), [], []
+        self.periods = periods.tolist()
         others = np.zeros(values.shape, np.float32)
         for i, (value, present) in enumerate(zip(values.T, known.T, strict=True)):
             level = np.bincount(timeline.entities, value * present) / (np.bincount(timeline.entities, present) + 1)
-            deviation = (value - level[timeline.entities]) * present
-            sums, counts = np.bincount(index, deviation), np.bincount(index, present)
-            others[:, i] = (sums[index] - deviation) / (counts[index] - present + 1)
+            parts = loadings * (value - level[timeline.entities]) * present
+            sums, counts = np.array([np.bincount(index, part) for part in parts]), np.bincount(index, present)
+            others[:, i] = ((sums[:, index] - parts) * loadings).sum(0) / (counts[index] - present + 1)
             self.sums.append(sums.tolist())
             self.counts.append(counts.tolist())
-        return np.where(known, others, self.period_means(timeline.times))
+        return np.where(known, others, self.period_means(timeline.times, loadings))
 
     @cached_property
     def curves(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        curves = []
-        for sums, counts in zip(np.array(self.sums), np.array(self.counts), strict=True):
-            seen = counts > 0
-            curves.append((np.array(self.periods)[seen], (sums / (counts + 1))[seen]))
-        return curves
+        pairs = zip(np.array(self.sums), np.array(self.counts), strict=True)
+        return [(np.array(self.periods)[counts > 0], (sums / (counts + 1))[:, counts > 0]) for sums, counts in pairs]
 
-    def period_means(self, times: np.ndarray) -> np.ndarray:
+    def period_means(self, times: np.ndarray, loadings: np.ndarray) -> np.ndarray:
         """[rows, targets]. A period not seen in training lies between its neighbours, or beyond them is average."""
-        means = [np.interp(times, *curve, left=0, right=0) for curve in self.curves]
-        return np.array(means, np.float32).reshape(len(means), len(times)).T
+        means = np.zeros((len(times), len(self.curves)), np.float32)
+        for i, (periods, factors) in enumerate(self.curves):
+            for loading, factor in zip(loadings, factors, strict=True):
+                means[:, i] += loading * np.interp(times, periods, factor, left=0, right=0)
+        return means
 
 
 class Neighbours:

@@ -136,6 +136,7 @@ def inapplicable_groups(target: ColumnProfile, profiles: Mapping[str, ColumnProf
         labels, counts = other.counted
         large = labels.filter(pa.array(counts >= smallest))
         never_known = large.filter(pc.invert(pc.is_in(large, as_text(other.known).filter(pa.array(~target.gaps)))))
-        if len(never_known):
-            groups[other.name] = never_known.to_pylist()
+        # A label such as 'unknown' marks rows of which little was recorded, not rows to which it does not apply.
+        if marks := [label for label in never_known.to_pylist() if label.strip().lower() not in TEXT_CODES]:
+            groups[other.name] = marks
     return groups

@@ -109,7 +109,7 @@ def fill_value_udf(plans: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
         column = plain(table[find_name(target.name, table.column_names)])
         if not (gaps(target.name, column, target.missing_values) & present).any():
             return pa.nulls(len(table), pa.string())
-    return as_text(finish(fill_table(plan, table, present[:, None]))[target.name].value)
+    return as_text(finish(fill_table(plan, table, present[:, None]))[target.name].value).cast(pa.string())
 
 
 def fill_rows_udf(

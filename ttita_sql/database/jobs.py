@@ -19,6 +19,7 @@ from ..imputer.options import TrainOptions
 from ..imputer.recipe import MAX_ROWS, choose_recipe
 from ..imputer.reservoir import Reservoir
 from ..imputer.steps import Steps
+from .interrupts import Listener
 from .progress import ProgressBar
 from .rows import first, to_table
 from .sessions import Call, find_session
@@ -62,6 +63,7 @@ class Source:
 class Job:
     source: Source
     steps: Steps[Rows]
+    interrupts: int | None  # how many had been heard when it started, if it listens
     bar: ProgressBar | None = None
 
 
@@ -77,7 +79,9 @@ def _reservoir(call: Call) -> Reservoir:
     return Reservoir(options, max(MAX_ROWS, choose_recipe(options, writes_text=False).max_rows))
 
 
-def open_udf(calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.ChunkedArray) -> pa.Array:
+def open_udf(
+    calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.ChunkedArray, listens: pa.ChunkedArray
+) -> pa.Array:
     call, query = Call.parse(first(calls)), first(queries)
     source = Source(json.loads(first(sql_types)), _reservoir(call))
     job_id = f"{call.connection}:{uuid.uuid4().hex}"
@@ -85,7 +89,7 @@ def open_udf(calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.Chu
     handler: Callable[[Call, Source], Steps[Rows]] = getattr(
         import_module(f".{HANDLERS[call.name]}", __package__), call.name
     )
-    jobs[job_id] = Job(source, handler(call, source))
+    jobs[job_id] = Job(source, handler(call, source), Listener.heard if first(listens) else None)
     return pa.array([job_id])
 
 
@@ -101,6 +105,8 @@ def advance_udf(job_ids: pa.ChunkedArray) -> pa.Array:
     job = _jobs(job_id)[job_id]
     job.bar = job.bar or ProgressBar()
     try:
+        if job.interrupts not in (None, Listener.heard):
+            raise KeyboardInterrupt
         # A single step, so that the last one, which stores the result, starts only if the query is still running.
         job.bar.show(next(job.steps))
     except BaseException as stop:

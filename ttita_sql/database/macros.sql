@@ -21,12 +21,12 @@ CREATE OR REPLACE TEMP MACRO __ttita_finish(job, shape) AS TABLE
   FROM (SELECT unnest(from_json(result, shape)) AS __ttita_result FROM __ttita_turns WHERE result IS NOT NULL);
 
 CREATE OR REPLACE TEMP MACRO __ttita_run(call, shape) AS TABLE
-  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), '{}') AS id)
+  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), '{}', __ttita_listen(0)) AS id)
   FROM __ttita_finish((SELECT id FROM __ttita_job), shape);
 
 -- The same, once the job has been fed every row of the source.
 CREATE OR REPLACE TEMP MACRO __ttita_run_on(source, call, shape) AS TABLE
-  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), __ttita_types(source)) AS id),
+  WITH __ttita_job AS MATERIALIZED (SELECT __ttita_open(call, current_query_id(), __ttita_types(source), __ttita_listen(0)) AS id),
   __ttita_fed AS MATERIALIZED (
     SELECT count(__ttita_feed((SELECT id FROM __ttita_job), __ttita_row, hash(__ttita_row))) AS fed
     FROM query_table(source) AS __ttita_row
@@ -113,7 +113,7 @@ CREATE OR REPLACE TEMP MACRO ttita_impute(
         effort: effort, seed: seed, device: device
       })),
       r
-    ),
+    ) || '',  -- a copy: inside coalesce, DuckDB 1.5 frees a Python function's strings while it still points at them
     r[target]
   ),
   r[target]
@@ -141,7 +141,7 @@ CREATE OR REPLACE TEMP MACRO ttita_materialize(
         SELECT list([database_name, schema_name, name, in_search_path(database_name, schema_name)::VARCHAR])
         FROM __ttita_objects WHERE contains(lower(replace(source, '""', '"')), lower(name))
       )
-    }), current_query_id(), __ttita_types(source)) AS id
+    }), current_query_id(), __ttita_types(source), __ttita_listen(0)) AS id
   )
   FROM __ttita_finish(
     (SELECT id FROM __ttita_job),

@@ -27,6 +27,7 @@ class Udf(NamedTuple):
 
 UDFS = {
     "open": Udf("jobs", "VARCHAR"),
+    "listen": Udf("interrupts", "BOOLEAN", volatile=False),
     "feed": Udf("jobs", "BOOLEAN"),
     "advance": Udf("jobs", "VARCHAR"),
     "plan": Udf("imputing", "VARCHAR", volatile=False),

@@ -10,7 +10,7 @@ from ..columns.cells import Cells
 from ..network.shapes import Answer, Batch
 from .recipe import Recipe
 
-MAX_EXTRA_HIDDEN = 0.3  # each row hides one target, and up to this share of the others
+MAX_EXTRA_HIDDEN = 0.4  # each row hides one target, and up to this share of the others
 REAL_PATTERNS = 0.5  # the share of rows that also lose what that target's real gaps tend to lack
 WAVE_GAPS = 0.12  # the share of a panel's rows that lose the waves around them
 SHORT_ANSWER = 31

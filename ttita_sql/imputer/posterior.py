@@ -15,6 +15,7 @@ from ..columns.number import NumberCodec
 
 PRIOR_PRECISION = 20.0
 MAX_CORRECTED_LABELS = 128
+RULED_OUT = 0.04
 MAX_SHIFT = 1.0  # for a row unlike any in the fit, where more would make absurd values likely
 WEAK_PRIOR = 3.0  # scales the intercept and the numbers up, so that the prior hardly shrinks their weights
 
@@ -71,6 +72,10 @@ def sample_weights(posterior: torch.Tensor, codec: NumberCodec | CategoryCodec, 
 
 def tilt(probabilities: np.ndarray, shift: np.ndarray, codec: NumberCodec | CategoryCodec) -> np.ndarray:
     """The probabilities under one draw's weights. A number's mean moves, and its point masses stay where they are."""
+    # A softmax never reaches zero. What the row makes far rarer than usual is almost always impossible.
+    usual = codec.shares if isinstance(codec, NumberCodec) else information(codec)
+    probabilities = probabilities * (probabilities / usual / RULED_OUT).clip(max=1) ** 2
+    probabilities /= probabilities.sum(-1, keepdims=True)
     shift = shift.clip(-MAX_SHIFT, MAX_SHIFT)
     tilted = probabilities * np.exp(
         shift * deviations(probabilities, codec) if isinstance(codec, NumberCodec) else shift

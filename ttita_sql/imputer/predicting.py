@@ -60,7 +60,7 @@ def predict_cells(
 
     def predict(places: np.ndarray) -> list[Prediction]:
         # Matrix kernels treat a ragged last tile differently, which would tie a row's last digits to its batch.
-        padded = np.resize(places, round_up(len(places), 16))
+        padded = np.resize(places, round_up(len(places), 32))
         predictions = []
         with torch.inference_mode():
             vectors = network(cells.batch(rows[padded], visible[padded])).vectors

@@ -63,7 +63,7 @@ RECIPES = {
             256,
             60,
             5e-3,
-            work=48,
+            work=51,
             min_steps=300,
             weight_decay=0.05,
             hide_inputs=0.03,

@@ -63,9 +63,8 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     yield Progress("Reading", 0.01)
     cells = Cells(layout, known, plan.device, sample.timeline)
     cells.shared_gaps = shared_gaps(plan.selection, [column.name for column in layout.columns])
-    if layout.panel is not None and sample.timeline is not None:
-        values, present = cells.number_targets()
-        cells.period_means = layout.panel.learn_periods(sample.timeline, values, present & ~sample.held_out[:, None])
+    if layout.panel is not None:
+        cells.learn_periods(sample.held_out)
     network = build(layout, recipe.architecture, options.seed)
     if network.decoder is not None and recipe.modern_optimizer:
         network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)

@@ -34,7 +34,7 @@ def run_batches(
     work: Callable[[np.ndarray], Result], batches: list[np.ndarray], device: torch.device
 ) -> Iterator[Result]:
     """Results in the order of the batches' rows. `work` enters PyTorch's modes itself, as they are per thread."""
-    if device.type != "cpu" or len(batches) == 1:
+    if device.type != "cpu":
         for batch in batches:
             yield from _within_memory(work, batch)
         return
