@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,11 @@ lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# On a machine with CUDA. DATA is the folder of the benchmark's tables.
+gpu: .venv/test.installed
+	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/python -m benchmarks.peers $(DATA) --no-peers
 
 # The stem names an extra of pyproject.toml.
 .PRECIOUS: .venv/%.installed

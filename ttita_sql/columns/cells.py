@@ -12,7 +12,7 @@ from ..errors import TtitaError
 from ..network.encoder import feature_starts
 from ..network.shapes import BOUNDARY, CASES, Answer, Batch, Waves, Words
 from .layout import Layout
-from .lookalikes import term_matrix
+from .lookalikes import LIKENESS_LEVELS, term_matrix
 from .panel import Neighbours, Timeline
 from .text import MAX_WRITTEN_TOKENS
 from .tokens import ranks_within
@@ -156,7 +156,7 @@ class Cells:
         starts = np.where(shown, self.token_starts[rows], self.stand_ins[0, rows])
         tokens = self.tokens.take(np.repeat(starts.ravel(), per_cell) + positions, mode="clip")
         # A boundary has no case of its own, so a stand-in's carries its likeness.
-        closings = (BOUNDARY * CASES + self.stand_ins[2, rows] * ~shown).ravel()
+        closings = (BOUNDARY * CASES + np.searchsorted(LIKENESS_LEVELS, self.stand_ins[2, rows]) * ~shown).ravel()
         tokens[per_cell.cumsum()[per_cell > 0] - 1] = closings[per_cell > 0]
         columns = np.repeat(np.tile(self.worded, len(rows)), per_cell)
         grid = np.zeros((4, len(rows), round_up(1 + per_row.max(), 16)), np.int64)

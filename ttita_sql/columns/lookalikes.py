@@ -20,7 +20,7 @@ MAX_DONORS = 20_000
 CELL_TOKENS = 24
 TERMS = 2**20
 MAX_TERM_DONORS = 300  # commoner terms tell little and would make the search quadratic
-LIKENESS_LEVELS = (0.35, 0.6)
+LIKENESS_LEVELS = (35, 60)
 
 
 def term_matrix(tokenizer: Tokenizer, inputs: list[pa.Array]) -> sparse.csr_array:
@@ -52,12 +52,12 @@ class Lookalikes:
         return pa.array(self.texts, TEXT)
 
     def nearest(self, terms: sparse.csr_array, own_texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
-        """Each row's lookalike text or NULL, and how alike the rows are, from 0 to 2. A row never finds itself."""
+        """Each row's lookalike text or NULL, and how alike the rows are, from 0 to 100. A row never finds itself."""
         found, likeness = self.search(terms, 2)
         same_text = to_mask(pc.equal(self.text_array.take(found[:, 0]), remove_private(as_text(own_texts))))
         rank = (same_text & (likeness[:, 0] > 0.999)).astype(int)
         found, likeness = (part[np.arange(len(rank)), rank] for part in (found, likeness))
-        return self.text_array.take(pa.array(found, mask=likeness == 0)), np.searchsorted(LIKENESS_LEVELS, likeness)
+        return self.text_array.take(pa.array(found, mask=likeness == 0)), np.rint(100 * likeness)
 
     @cached_property
     def index(self) -> tuple[np.ndarray, sparse.csr_array]:

@@ -17,11 +17,11 @@ from ..imputer.filling import Part, bind
 from ..imputer.metrics import LOWER_IS_BETTER, main_score
 from ..imputer.model import Model
 from ..imputer.options import TrainOptions
-from ..imputer.predicting import predict_cells, write_texts
+from ..imputer.predicting import predict_column, write_texts
 from ..imputer.recipe import choose_recipe
 from ..imputer.sampling import draw_sample
 from ..imputer.selection import select_columns
-from ..imputer.steps import Progress, Steps, part_of
+from ..imputer.steps import Steps, part_of
 
 MAX_ROWS = 1_000
 
@@ -92,11 +92,7 @@ def _score(
     if isinstance(column.codec, TextCodec):
         fills, _ = yield from write_texts(network, cells, target, rows, visible, np.zeros(len(rows), np.uint64), GREEDY)
     else:
-        values, asked = np.zeros(len(rows)), np.zeros_like(visible)
-        asked[:, target] = True
-        for (prediction,) in predict_cells(network, cells, rows, visible, asked):
-            values[prediction.places] = column.codec.best(prediction.probabilities, prediction.means)
-            yield Progress("Scoring", 0)
-        fills = column.codec.to_arrow(values, truth.type)
+        found = yield from predict_column(network, cells, target, rows, visible)
+        fills = column.codec.to_arrow(column.codec.best(found.probabilities, found.means), truth.type)
     metric, score = main_score(column.codec.head, fills, truth)
     return -score.value if metric in LOWER_IS_BETTER else score.value

@@ -14,15 +14,15 @@ from ..columns.values import TEXT, as_numbers
 from .metrics import main_score
 from .model import Calibration, Model, log_odds
 from .posterior import design_matrix, fit_posterior
-from .predicting import choose_search, predict_cells, row_tokens, write_texts
+from .predicting import SIGNALS, choose_search, predict_column, row_tokens, write_texts
 from .recipe import EFFORTS
-from .steps import Progress, Steps, part_of
+from .steps import Steps, part_of
 
 MAX_CELLS = 24_000  # over all targets
 MAX_TEXT_TOKENS = 12_000
-MIN_POSTERIOR_ROWS = 1_000
-POSTERIOR_TOKENS = 500_000
 SHARPNESSES = np.array([0.8, 0.9, 1, 1.1, 1.25, 1.5, 2])
+MIN_POSTERIOR_ROWS = 1_000
+POSTERIOR_TOKENS = 400_000
 MAX_PROBABILITIES = 2**24
 INTERVAL_LEVELS = np.array([0.86, 0.88, 0.9, 0.92, 0.94, 0.96, 0.98])
 
@@ -34,17 +34,18 @@ class TargetScore(NamedTuple):
     baseline_score: float
 
 
-def fit_confidence(raw: np.ndarray, outcomes: np.ndarray) -> tuple[float, float]:
-    """Logistic regression on the log-odds, drawn towards no change when there are few rows."""
-    design, start = np.column_stack([log_odds(raw), np.ones(len(raw))]), np.array([1.0, 0.0])
-    prior, weights = np.diag([8.0, 1.0]), start.copy()
+def fit_confidence(signals: np.ndarray, outcomes: np.ndarray, weight: float = 1) -> list[float]:
+    """Logistic regression, drawn towards the first signal alone when there are few rows."""
+    design = np.column_stack([signals, np.ones(len(signals))])
+    start = np.eye(design.shape[1])[0]
+    prior, weights = np.diag([8.0] * signals.shape[1] + [1.0]) / weight, start.copy()
     for _ in range(30):
         predicted = 1 / (1 + np.exp(-design @ weights))
         curvature = design.T @ (design * (predicted * (1 - predicted))[:, None]) + prior
         weights += np.linalg.solve(curvature, design.T @ (outcomes - predicted) - prior @ (weights - start)).clip(
             -0.5, 0.5
         )
-    return float(weights[0]), float(weights[1])
+    return weights.tolist()
 
 
 def fit_sharpness(probabilities: np.ndarray, true_classes: np.ndarray) -> float:
@@ -61,17 +62,20 @@ def interval(
     return np.minimum(low, fills), np.maximum(high, fills)
 
 
+def leads(gains: np.ndarray, standard_errors: float) -> bool:
+    gains = gains / (np.abs(gains).max() or 1)
+    return bool(gains.mean() >= standard_errors * gains.std() / np.sqrt(len(gains)))
+
+
 def compare(
-    head: str, fills: pa.Array, trivial: pa.Array, truth: pa.Array, may_fall_back: bool
+    head: str, fills: pa.Array, trivial: pa.Array, truth: pa.Array, may_fall_back: bool, learned: bool = False
 ) -> tuple[bool, TargetScore]:
     """Whether to give the trivial fill, and the scores that result."""
     (metric, ours), (_, theirs) = main_score(head, fills, truth), main_score(head, trivial, truth)
     assert ours.merits is not None and theirs.merits is not None
-    gains = ours.merits - theirs.merits
     # A lead within the noise is as likely to be a loss on new rows. With no difference at all, the network stays:
     # the held-out rows may just lack the rare cases that it has learned.
-    gains = gains / (np.abs(gains).max() or 1)
-    falls_back = may_fall_back and bool(gains.mean() < 0.5 * gains.std() / np.sqrt(len(gains)))
+    falls_back = may_fall_back and not leads(ours.merits - theirs.merits, 0 if learned else 0.5)
     baseline = "mean" if head == "number" else "mode"
     return falls_back, TargetScore(metric, theirs.value if falls_back else ours.value, baseline, theirs.value)
 
@@ -83,25 +87,51 @@ def visible_without(model: Model, cells: Cells, rows: np.ndarray, column: int) -
     return visible
 
 
+def known_rows(cells: Cells, index: int) -> np.ndarray:
+    """In a fixed random order, since a panel's rows are sorted."""
+    rows = np.flatnonzero(cells.known[:, index])
+    return rows[np.argsort(mix(rows.astype(np.uint64)))]
+
+
 def calibrate(
     model: Model, cells: Cells, known: dict[str, pa.Array], held_out: np.ndarray, may_fall_back: bool
 ) -> Steps[dict[str, TargetScore]]:
     scores, targets = {}, model.layout.targets()
-    shuffled = np.argsort(mix(np.arange(len(cells), dtype=np.uint64)))
     for done, index in enumerate(targets):
-        column = model.layout.columns[index]
-        present = shuffled[cells.known[shuffled, index]]
-        rows, trained = present[held_out[present]], present[~held_out[present]]
-        rows = (rows if len(rows) else trained)[: max(200, MAX_CELLS // len(targets))]
+        column, present = model.layout.columns[index], known_rows(cells, index)
+        rows = present[held_out[present]] if held_out[present].any() else present
         calibrator = _calibrate_text if isinstance(column.codec, TextCodec) else _calibrate_cells
-        steps = calibrator(model, cells, index, known[column.name], rows, trained, may_fall_back)
+        steps = calibrator(
+            model, cells, index, known[column.name], rows[: max(200, MAX_CELLS // len(targets))], may_fall_back
+        )
         span = (done / len(targets), (done + 1) / len(targets))
         model.calibrations[column.name], scores[column.name] = yield from part_of(steps, "Scoring", *span)
     return scores
 
 
+def fit_posteriors(model: Model, cells: Cells) -> Steps[None]:
+    targets = model.layout.targets("number", "category")
+    for index in targets:
+        column = model.layout.columns[index]
+        assert isinstance(column.codec, NumberCodec | CategoryCodec)
+        affordable = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // len(targets))
+        rows = known_rows(cells, index)[
+            : min(affordable, MAX_PROBABILITIES // len(column.codec.shape(target=True).shares))
+        ]
+        # In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that.
+        random, visible = np.random.default_rng(index), visible_without(model, cells, rows, index)
+        visible |= cells.known[rows] & (random.random(visible.shape) < random.uniform(-0.5, 1.5, (len(rows), 1)))
+        visible[:, index] = False
+        found = yield from predict_column(model.network(cells.device), cells, index, rows, visible)
+        design, probabilities = (
+            design_matrix(cells, rows, visible, found.vectors),
+            model.calibrations[column.name].sharpened(found.probabilities),
+        )
+        model.posteriors[str(index)] = fit_posterior(design, probabilities, cells.codes[rows, index], column.codec)
+
+
 def _calibrate_text(
-    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, trained: np.ndarray, may_fall_back: bool
+    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, may_fall_back: bool
 ) -> Steps[tuple[Calibration, TargetScore]]:
     codec = model.layout.columns[index].codec
     assert isinstance(codec, TextCodec)
@@ -119,50 +149,42 @@ def _calibrate_text(
             )
         )
     trivial, score = compare("text", outcomes[0][0], mode, truth, may_fall_back and bool(codec.commonest))
-    pairs = []
-    for texts, raw in outcomes:
+    fits = []
+    for texts, signals in outcomes:
         overlaps = main_score("text", mode if trivial else texts, truth)[1].merits
         assert overlaps is not None
-        pairs.append((0.0, float(log_odds(overlaps.mean()))) if trivial else fit_confidence(raw, overlaps))
-    return Calibration(trivial, pairs), score
+        # An overlap varies far less than a coin with the same mean, so each row counts for more.
+        fits.append(
+            [0.0] * SIGNALS + [float(log_odds(overlaps.mean()))] if trivial else fit_confidence(signals, overlaps, 4)
+        )
+    return Calibration(trivial, fits), score
 
 
 def _calibrate_cells(
-    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, trained: np.ndarray, may_fall_back: bool
+    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, may_fall_back: bool
 ) -> Steps[tuple[Calibration, TargetScore]]:
     codec = model.layout.columns[index].codec
     assert isinstance(codec, NumberCodec | CategoryCodec)
-    affordable = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // len(model.layout.targets()))
-    every = np.r_[rows, trained[: max(0, affordable - len(rows))]][
-        : MAX_PROBABILITIES // len(codec.shape(target=True).shares)
-    ]
-    rows, visible = rows[: len(every)], visible_without(model, cells, every, index)
-    if model.joint:
-        # In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that.
-        random, rest = np.random.default_rng(index), visible[len(rows) :]
-        rest |= cells.known[every[len(rows) :]] & (
-            random.random(rest.shape) < random.uniform(-0.5, 1.5, (len(rest), 1))
-        )
-        visible[:, index] = False
-    asked = np.zeros((len(every), len(model.layout.columns)), bool)
-    asked[:, index] = True
-    parts = []
-    for (part,) in predict_cells(model.network(cells.device), cells, every, visible, asked):
-        parts.append(part[1:])
-        yield Progress("Scoring", 0)
-    places, probabilities, means, vectors = map(np.concatenate, zip(*parts, strict=True))
-    order, truth = np.argsort(places)[: len(rows)], known.take(rows)
-    ours, theirs = codec.best(probabilities[order], means[order]), np.full(len(rows), codec.trivial())
-    trivial, score = compare(
-        codec.head, codec.to_arrow(ours, truth.type), codec.to_arrow(theirs, truth.type), truth, may_fall_back
+    rows = rows[: MAX_PROBABILITIES // len(codec.shape(target=True).shares)]
+    found = yield from predict_column(
+        model.network(cells.device), cells, index, rows, visible_without(model, cells, rows, index)
     )
-    calibration = Calibration(trivial, sharpness=fit_sharpness(probabilities[order], cells.codes[rows, index]))
-    probabilities = calibration.sharpened(probabilities)
-    if model.architecture.distributions:
-        design = design_matrix(cells, every[places], visible[places], vectors)
-        model.posteriors[str(index)] = fit_posterior(design, probabilities, cells.codes[every[places], index], codec)
-    fills, probabilities = theirs if trivial else ours, probabilities[order]
-    calibration.confidence = [fit_confidence(codec.confidence(probabilities, fills), codec.is_right(fills, truth))]
+    truth, classes = known.take(rows), cells.codes[rows, index]
+    ours, theirs = codec.best(found.probabilities, found.means), np.full(len(rows), codec.trivial())
+    # On a few rows accuracy is a blunt test. The likelihood shows sooner that something was learned.
+    evidence = np.log(
+        found.probabilities[np.arange(len(rows)), classes].clip(min=1e-6)
+        / np.array(codec.shape(target=True).shares)[classes]
+    )
+    learned = isinstance(codec, CategoryCodec) and leads(evidence, 1)
+    trivial, score = compare(
+        codec.head, codec.to_arrow(ours, truth.type), codec.to_arrow(theirs, truth.type), truth, may_fall_back, learned
+    )
+    calibration = Calibration(trivial, sharpness=fit_sharpness(found.probabilities, classes))
+    fills, probabilities = theirs if trivial else ours, calibration.sharpened(found.probabilities)
+    calibration.confidence = [
+        fit_confidence(log_odds(codec.confidence(probabilities, fills))[:, None], codec.is_right(fills, truth))
+    ]
     if isinstance(codec, NumberCodec):
         true = as_numbers(truth)
         bounds = [interval(codec, probabilities, fills, level) for level in INTERVAL_LEVELS]

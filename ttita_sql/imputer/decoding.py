@@ -60,7 +60,7 @@ DRAW = Search(1, 0.01, False)
 
 class Written(NamedTuple):
     tokens: Tensor  # [B, T] piece * CASES + case, then zeros
-    overlap: Tensor  # [B] expected with the true text
+    signals: Tensor  # [B, 3] of confidence: the expected overlap, and how sure all candidates and this one were
 
 
 class Writer:
@@ -223,7 +223,8 @@ class Writer:
         goes_on = self.vocabulary.joins[pieces] & F.pad(is_word, (1, -1))
         starts = is_word & ~goes_on
         # A word is as common as its first piece, times the chance that it goes on as this one does.
-        chances = self.chances[:, :length].view_as(pieces).clamp(1e-9, 1).log() * goes_on
+        log_chances = self.chances[:, :length].view_as(pieces).clamp(1e-9, 1).log()
+        chances = log_chances * goes_on
         word_starts = (torch.arange(length, device=pieces.device) * starts).cummax(-1).values
         completions = torch.zeros_like(chances).scatter_add_(-1, word_starts, chances).exp()
         counts = self.expected.gather(1, pieces.flatten(1)).view_as(chances) * completions / self.search.candidates
@@ -235,4 +236,10 @@ class Writer:
         # Rounded, so that candidates with the same words tie exactly and the first, likeliest one wins.
         best = ((overlap * 1e4).round() + 1e4 * (pieces == BOUNDARY).any(-1)).argmax(-1)
         rows = torch.arange(self.rows, device=best.device)
-        return Written(tokens[rows, best] * (pieces[rows, best] != BOUNDARY), overlap[rows, best])
+        surety, lengths = log_chances.sum(-1), (pieces > 0).sum(-1)
+        signals = [
+            overlap[rows, best].logit(1e-3),
+            surety.sum(-1) / lengths.sum(-1),
+            (surety / lengths.sqrt())[rows, best],
+        ]
+        return Written(tokens[rows, best] * (pieces[rows, best] != BOUNDARY), torch.stack(signals, -1))

@@ -32,10 +32,10 @@ from ..errors import TtitaError, find_name
 from .calibration import interval
 from .decoding import DRAW
 from .devices import choose_device
-from .model import Model
+from .model import Model, log_odds
 from .options import FillOptions
 from .posterior import design_matrix, sample_weights, tilt
-from .predicting import Prediction, choose_search, predict_cells, write_texts
+from .predicting import SIGNALS, Prediction, choose_search, predict_cells, write_texts
 from .recipe import EFFORTS
 from .steps import Progress, Steps
 
@@ -225,7 +225,7 @@ class Filler:
             values = codec.best(probabilities, prediction.means)
         if not self.options.needs_confidence:
             return np.stack([rows, values, np.ones(len(rows))])
-        confidence = calibration.calibrated(codec.confidence(probabilities, values))
+        confidence = calibration.calibrated(log_odds(codec.confidence(probabilities, values))[:, None])
         bounds = (
             interval(codec, probabilities, values, calibration.interval_level) if isinstance(codec, NumberCodec) else ()
         )
@@ -240,15 +240,15 @@ class Filler:
         candidates = EFFORTS[self.options.effort].candidates if self.model.architecture.distributions else 1
         search = choose_search(candidates, codec) if self.request.draw is None else DRAW
         if calibration.trivial and self.request.draw is None:
-            texts, overlap = pa.nulls(len(rows), TEXT), np.zeros(len(rows))
+            texts, signals = pa.nulls(len(rows), TEXT), np.zeros((len(rows), SIGNALS))
         else:
             network, row_keys = self.model.network(self.cells.device), mix(keys[rows], hash_text(column.name))
-            texts, overlap = yield from write_texts(
+            texts, signals = yield from write_texts(
                 network, self.cells, index, rows, self.visible(rows), row_keys, search
             )
             texts = without_blanks(keep_own_details(texts, [array.take(rows) for array in self.known.values()]))
         texts = texts.fill_null(codec.commonest) if codec.commonest else texts
-        self.record(index, rows, calibration.calibrated(overlap, search.candidates == 1), texts)
+        self.record(index, rows, calibration.calibrated(signals, search.candidates == 1), texts)
 
     def record(self, index: int, rows: np.ndarray, confidence: np.ndarray, values: pa.Array, *bounds: pa.Array) -> None:
         low, high = bounds or (pa.nulls(len(values), values.type),) * 2

@@ -19,7 +19,8 @@ from .recipe import Recipe
 from .schedule import Schedule, plan_schedule
 from .steps import Progress, Steps
 
-PATIENCE = 3
+PATIENCE = 3  # checks without a new best
+PATIENT_STEPS = 100
 AVERAGE_EVERY = 4
 logger = logging.getLogger(__name__)
 
@@ -35,15 +36,19 @@ def held_out_loss(network: Network, examples: list[Example], device: torch.devic
 
 
 def fit(
-    network: Network, cells: Cells, held_out: np.ndarray, recipe: Recipe, seed: int, deadline: float
-) -> Steps[None]:
-    """Leaves the best weights in `network`. `deadline` is on the clock of `time.monotonic`."""
-    useful = cells.known[:, cells.layout.targets()].any(1)
-    rows = np.flatnonzero(useful & ~held_out), np.flatnonzero(useful & held_out)
-    schedule = plan_schedule(cells, recipe, len(rows[0]))
+    network: Network,
+    cells: Cells,
+    training_rows: np.ndarray,
+    check_rows: np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    deadline: float,
+) -> Steps[int]:
+    """Leaves the best weights in `network`, and returns their step. `deadline` is on the clock of `time.monotonic`."""
+    schedule = plan_schedule(cells, recipe, len(training_rows))
     while True:
         try:
-            return (yield from _descend(network, cells, *rows, recipe, schedule, seed, deadline))
+            return (yield from _descend(network, cells, training_rows, check_rows, recipe, schedule, seed, deadline))
         except torch.OutOfMemoryError:
             if schedule.batch_size == 1:
                 raise
@@ -62,7 +67,7 @@ def _descend(
     schedule: Schedule,
     seed: int,
     deadline: float,
-) -> Steps[None]:
+) -> Steps[int]:
     examples = Examples(cells, recipe, seed)
     # With several targets a row is a new example each time that other cells are hidden.
     count = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))
@@ -74,7 +79,7 @@ def _descend(
             module.generator = generator
     optimizer = Optimizer(network, recipe)
     averaged, current = ([parameter.detach() for parameter in each.parameters()] for each in (average, network))
-    best, best_loss, failures, started = None, math.inf, 0, time.monotonic()
+    best, best_loss, best_step, started = None, math.inf, 0, time.monotonic()
     for step, example in enumerate(examples.endless(training_rows, schedule.batch_size), 1):
         now = time.monotonic()
         done = min(1, max(step / schedule.steps, (now - started) / max(deadline - started, 1e-9)))
@@ -98,13 +103,15 @@ def _descend(
                 now - started,
                 check_loss,
             )
-            failures += 1
             if check_loss < best_loss:
-                best, best_loss, failures = copy.deepcopy(average.state_dict()), check_loss, 0
-            if done == 1 or (failures >= PATIENCE and recipe.modern_optimizer):
+                best, best_loss, best_step = copy.deepcopy(average.state_dict()), check_loss, step
+            if done == 1 or (
+                step - best_step >= max(PATIENCE * schedule.check_every, PATIENT_STEPS) and recipe.modern_optimizer
+            ):
                 break
         yield Progress("Training", done)
     if best is None:
         raise TtitaError("Training diverged. Lower the learning_rate in options.")
     network.load_state_dict(best)
     network.eval()
+    return best_step

@@ -19,8 +19,8 @@ class Calibration:
     """What held-out rows showed about one target."""
 
     trivial: bool = False  # the network did no better than the mean or the mode, which is filled in its place
-    # Slope and intercept on the log-odds of the raw confidence. Text has a second pair, for greedy decoding.
-    confidence: list[tuple[float, float]] = field(default_factory=list)
+    # A logistic model of the confidence, its intercept last. Text has a second one, for greedy decoding.
+    confidence: list[list[float]] = field(default_factory=list)
     sharpness: float = 1.0  # the power of the predicted probabilities that fitted best
     interval_level: float = 0.9  # the nominal level that covered 90%
 
@@ -28,9 +28,10 @@ class Calibration:
         powers = probabilities**self.sharpness
         return powers / powers.sum(-1, keepdims=True)
 
-    def calibrated(self, raw: np.ndarray, which: int = 0) -> np.ndarray:
-        slope, intercept = self.confidence[which]
-        return np.asarray(1 / (1 + np.exp(-(slope * log_odds(raw) + intercept))))
+    def calibrated(self, signals: np.ndarray, greedy: bool = False) -> np.ndarray:
+        """From [rows, signals], of which the first is the log-odds of the network's own confidence."""
+        *weights, intercept = self.confidence[greedy]
+        return 1 / (1 + np.exp(-(signals @ weights + intercept)))
 
 
 def log_odds(probability: np.ndarray) -> np.ndarray:

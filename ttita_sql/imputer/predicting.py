@@ -21,7 +21,8 @@ from .workers import run_batches
 
 BATCH_TOKENS = 8_192
 BATCH_PROBABILITIES = 2**22
-BATCH_CANDIDATES = 1_024
+BATCH_CANDIDATES = 2_048
+SIGNALS = 4
 CACHE_TOKENS = 2**17
 ENCODED_TOKENS = 4_096
 
@@ -82,6 +83,19 @@ def predict_cells(
     return run_batches(predict, by_length(cells, rows, visible, size), cells.device)
 
 
+def predict_column(
+    network: Network, cells: Cells, column: int, rows: np.ndarray, visible: np.ndarray
+) -> Steps[Prediction]:
+    """One column's predictions for all of `rows`, in their order."""
+    asked, parts = np.zeros_like(visible), []
+    asked[:, column] = True
+    for (part,) in predict_cells(network, cells, rows, visible, asked):
+        parts.append(part[1:])
+        yield Progress("Scoring", 0)
+    places, *arrays = map(np.concatenate, zip(*parts, strict=True))
+    return Prediction(column, np.arange(len(rows)), *(array[np.argsort(places)] for array in arrays))
+
+
 def choose_search(candidates: int, codec: TextCodec) -> Search:
     """Long texts get fewer candidates: their scores vary less. A higher floor keeps their many tokens coherent."""
     count = min(candidates, max(candidates // 5, round(candidates * (12 / max(1, codec.mean_tokens)) ** 0.7)))
@@ -106,7 +120,7 @@ def write_texts(
     keys: np.ndarray,
     search: Search,
 ) -> Steps[tuple[pa.Array, np.ndarray]]:
-    """A text for each row, and its expected overlap with the true one."""
+    """A text for each row, and signals of how good it is [rows, SIGNALS]."""
     tokenizer, codec, device = cells.layout.tokenizer, cells.layout.columns[column].codec, cells.device
     assert tokenizer is not None and isinstance(codec, TextCodec) and network.decoder is not None
     decoder, vocabulary = network.decoder, Vocabulary.of(tokenizer, device)
@@ -128,12 +142,12 @@ def write_texts(
                 decoder, network.token_vectors(), memory, candidate_keys, search, vocabulary, codec
             ).write()
         tokens = written.tokens.cpu().numpy()
-        return tokens[tokens > 0], (tokens > 0).sum(1), written.overlap.cpu().numpy()
+        return tokens[tokens > 0], (tokens > 0).sum(1), written.signals.cpu().numpy()
 
     results = []
     for result in run_batches(write, batches, device):
         results.append(result)
         yield Progress("Writing", len(results) / len(batches))
-    flat, lengths, overlaps = map(np.concatenate, zip(*results, strict=True))
-    order = np.argsort(np.concatenate(batches))
-    return tokenizer.decode(Tokens(flat, lengths)).take(order), overlaps[order]
+    flat, lengths, signals = map(np.concatenate, zip(*results, strict=True))
+    order, likeness = np.argsort(np.concatenate(batches)), cells.stand_ins[2, rows, cells.worded.index(column)] / 50
+    return tokenizer.decode(Tokens(flat, lengths)).take(order), np.column_stack([signals[order], likeness])

@@ -61,7 +61,7 @@ RECIPES = {
         "cells": Recipe(
             CELLS,
             256,
-            60,
+            36,
             5e-3,
             work=51,
             min_steps=300,
@@ -99,7 +99,7 @@ class Effort:
     candidates: int  # texts written for each cell, of which the best is kept
 
 
-EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 24), "best": Effort(2, 5, 1.5, 96)}
+EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 22), "best": Effort(2, 5, 1.5, 96)}
 
 EXPERT_OPTIONS: dict[str, Check] = {
     "width": number(8, 2048, whole=True),

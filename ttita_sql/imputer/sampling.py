@@ -9,7 +9,7 @@ from ..columns.panel import Timeline, sort_panel
 from ..columns.values import to_mask
 from .selection import Selection
 
-HELD_OUT_SHARE = 0.1
+SMALL_HELD_OUT = 150  # a small table gives up a fifth of its rows, not a tenth, to get this many
 MAX_HELD_OUT = 4_000  # known cells of each target
 MIN_GROUPS = 200
 
@@ -68,7 +68,8 @@ def draw_sample(selection: Selection, seed: int, max_rows: int) -> Sample:
     if timeline:
         timeline = timeline.keep(np.isin(units, units[kept])[timeline.order])
     rows = timeline.order if timeline else np.flatnonzero(kept)[np.argsort(keys[kept])]
-    quotas = np.clip(HELD_OUT_SHARE * known[:, rows].sum(1), 4, MAX_HELD_OUT).astype(int)
+    counts = known[:, rows].sum(1)
+    quotas = np.clip(np.maximum(counts / 10, np.minimum(counts / 5, SMALL_HELD_OUT)), 4, MAX_HELD_OUT).astype(int)
     held_out = [first_rows(keys[rows], present[rows], quota) for present, quota in zip(known, quotas, strict=True)]
     return Sample(rows, np.logical_or.reduce(held_out), timeline, digest)
 

@@ -55,6 +55,7 @@ def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
     size = min(recipe.batch_size, max(16, rows // 32 * 8))
     examples = recipe.epochs * rows
     if recipe.work is not None:
+        examples *= (rows / 5_000) ** 0.3  # a larger table bears more passes before it overfits
         cost, overhead = seconds_per_row(cells, recipe), STEP_SECONDS * recipe.architecture.width / 64
         work = recipe.work * np.clip(written_tokens(cells) / 18, 1, 6) ** 0.7  # long texts have more to learn
         # Costly rows go in smaller batches, since too few steps hurt more than noisy ones.

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..columns.cells import Cells
 from ..columns.layout import Layout
 from ..network.model import Network
 from ..network.shapes import Architecture
-from .calibration import TargetScore, calibrate
+from .calibration import TargetScore, calibrate, fit_posteriors
 from .design import design_layout, training_values
 from .devices import choose_device
 from .loop import fit
@@ -69,17 +69,27 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     if network.decoder is not None and recipe.modern_optimizer:
         network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)
     deadline = math.inf if options.max_seconds is None else plan.started + TRAINING_SHARE * options.max_seconds
-    yield from part_of(
-        fit(network.to(plan.device), cells, sample.held_out, recipe, options.seed, deadline), "Training", 0.02, 0.95
+    useful = cells.known[:, layout.targets()].sum(1) > 0
+    training, checking = np.flatnonzero(useful & ~sample.held_out), np.flatnonzero(useful & sample.held_out)
+    network.to(plan.device)
+    steps = yield from part_of(
+        fit(network, cells, training, checking, recipe, options.seed, deadline), "Training", 0.02, 0.93
     )
-    weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
     model = Model(
-        layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, weights, networks={plan.device: network}
+        layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, {}, networks={plan.device: network}
     )
-    scores = yield from part_of(calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", 0.95, 1)
-    return Trained(
-        model, scores, {name: int(cells.known[~sample.held_out, layout.index(name)].sum()) for name in scores}
-    )
+    scores = yield from part_of(calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", 0.93, 0.97)
+    train_rows = {name: int(cells.known[training, layout.index(name)].sum()) for name in scores}
+    if recipe.modern_optimizer and len(checking) > 0.15 * useful.sum():
+        # A small table held out a large share. Now that those rows have scored the model, it learns from them too.
+        brief = replace(recipe, steps=1 + steps // 3, learning_rate=recipe.learning_rate / 2)
+        yield from part_of(
+            fit(network, cells, np.flatnonzero(useful), checking, brief, options.seed, deadline), "Training", 0.97, 0.99
+        )
+    if recipe.architecture.distributions:
+        yield from part_of(fit_posteriors(model, cells), "Scoring", 0.99, 1)
+    model.weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+    return Trained(model, scores, train_rows)
 
 
 def _token_prior(cells: Cells, training: np.ndarray) -> torch.Tensor:

@@ -34,8 +34,9 @@ def random_table(*shape: int, scale: float) -> nn.Parameter:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, T, d] queries over [B, H, S, d] keys."""
-    if query.is_cpu and query.dtype == torch.bfloat16:
-        # PyTorch 2.13's fused CPU kernel is five times slower than this in bfloat16.
+    if query.dtype == torch.bfloat16:
+        # That is, in training. PyTorch 2.13's fused kernel is five times slower than this on a CPU,
+        # and on CUDA its gradient is not repeatable.
         scores = (query * query.shape[-1] ** -0.5) @ key.mT
         return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1) @ value
     return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
