@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from helpers import error_of, noise, one, rows
+from helpers import UNTRAINED, error_of, noise, one, rows
 
 import ttita_sql
 
@@ -95,3 +95,18 @@ def test_pooling_edge_cases(con):
     )
     assert one(con, "SELECT ttita_pool(nullif(i, 1), 1) FROM range(3) r(i)") is None
     assert "two or more draws" in error_of(con, "SELECT ttita_pool(1, 1) FROM range(1)")
+
+
+def test_rows_that_differ_only_in_a_column_that_the_model_ignores_draw_independently(con):
+    rows(
+        con,
+        f"CREATE TABLE t AS SELECT i AS id, 1 AS x, if(i < 200, NULL, {noise('a')}) AS a, a AS b FROM range(500) r(i)",
+    )
+    rows(con, f"CALL ttita_train('t', 'a', exclude := 'b', {UNTRAINED}); CALL ttita_train('t', 'b', {UNTRAINED})")
+    assert (
+        one(con, "SELECT least(count(DISTINCT a), count(DISTINCT b)) FROM ttita_impute('t', draws := 1) WHERE id < 200")
+        > 190
+    )
+    assert (
+        one(con, "WITH s AS (SELECT * EXCLUDE (id) FROM t) SELECT count(a) FROM ttita_impute('s', model := 't')") == 500
+    )

@@ -11,7 +11,7 @@ import duckdb
 from .. import connect
 from ..database.calls import call
 from ..database.names import literal, quote
-from ..database.plan import Plan
+from ..database.plan import Plan, bracketed
 from ..database.registry import Registry
 from ..database.transfer import plan_for
 from ..errors import TtitaError
@@ -35,6 +35,8 @@ def impute_file(flags: Flags) -> None:
         file, model = read_file(connection, source, flags), flags["model"] or quote(source.stem)
         if flags["ray"] and file.format != "parquet":
             raise TtitaError("--ray reads Parquet only.")
+        if flags["fill_where"]:  # a slip here must not cost a training
+            connection.execute(f"FROM {SOURCE} WHERE {bracketed(flags['fill_where'])} LIMIT 0").fetchall()
         if not flags["model"]:
             trained = connection.execute(f"FROM {call('ttita_train', SOURCE, training | {'model': model})}").fetchall()
             filling["version"] = trained[0][1]

@@ -94,7 +94,10 @@ def _summary(plan: "TrainingPlan", trained: "Trained", known: dict[str, int]) ->
         targets.append(facts | score._asdict() | {"note": " ".join(notes) or None})
     return {
         "targets": targets,
-        "columns": list(plan.selection.profiles),
+        "columns": list(plan.selection.profiles),  # with those, such as a row's id, that only decided the split
+        "reads": list(
+            dict.fromkeys([*(column.name for column in model.layout.columns), *(plan.selection.panel or ())])
+        ),
         "missing_values": plan.selection.missing_values,
         "panel": plan.selection.panel,
         "device": str(plan.device),

@@ -22,7 +22,7 @@ class Target:
     kind: str
     model_id: str
     missing_values: list[str]
-    condition: str | None  # its fill_where
+    condition: str | None  # its fill_where, in brackets
 
     @property
     def has_interval(self) -> bool:
@@ -38,8 +38,7 @@ class Target:
 
     @property
     def is_wanted(self) -> str:
-        # The line break ends a trailing comment.
-        return "true" if self.condition is None else f"coalesce(({self.condition}\n)::BOOLEAN, false)"
+        return "true" if self.condition is None else f"coalesce({self.condition}::BOOLEAN, false)"
 
 
 @dataclass
@@ -68,7 +67,7 @@ class Plan:
             raise TtitaError(
                 f"The option periods needs a panel, and model {name!r} was trained without entity and period."
             )
-        columns = {column.lower(): column for version, _ in parts for column in version.summary["columns"]}
+        columns = {column.lower(): column for version, _ in parts for column in version.summary["reads"]}
         return cls(call, targets, list(columns.values()), panels[0] if panels else None)
 
     @property
@@ -102,11 +101,15 @@ def _conditions(fill_where: str | dict[str, str] | None, targets: list[str]) -> 
     if fill_where is None:
         return {}
     given = dict.fromkeys(targets, fill_where) if isinstance(fill_where, str) else fill_where
-    for condition in set(given.values()):
-        try:
-            # Parsed bare and as it will stand, so that neither a second statement nor a stray bracket gets through.
-            duckdb.SQLExpression(condition)
-            duckdb.SQLExpression(f"({condition}\n)")
-        except duckdb.Error as error:
-            raise TtitaError(f"The option fill_where must be one SQL expression, not {condition!r}: {error}") from None
-    return {require_name("target", name, targets): condition for name, condition in given.items()}
+    return {require_name("target", name, targets): bracketed(condition) for name, condition in given.items()}
+
+
+def bracketed(condition: str) -> str:
+    """A fill_where as it will stand in a query. The line break ends a trailing comment."""
+    try:
+        # Parsed both ways, so that neither a second statement nor a stray bracket gets through.
+        duckdb.SQLExpression(condition)
+        duckdb.SQLExpression(wrapped := f"({condition}\n)")
+    except duckdb.Error as error:
+        raise TtitaError(f"The option fill_where must be one SQL expression, not {condition!r}: {error}") from None
+    return wrapped

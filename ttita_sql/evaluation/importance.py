@@ -31,6 +31,8 @@ def column_importance(
 ) -> Steps[list[dict[str, Any]]]:
     """`columns` and `options` are the training's. On the same table they give the rows that it held out."""
     model, layout = part.model, part.model.layout
+    needed = [column.name for column in layout.columns]
+    columns = [name for name in columns if name in needed or find_name(name, table.column_names)]
     table = pa.table({name: bind(table, name) for name in columns})
     sql_types = {name: sql_types[find_name(name, sql_types) or name] for name in columns}
     kinds = {name: kind for name, kind in options.kinds.items() if find_name(name, columns)}

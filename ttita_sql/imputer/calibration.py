@@ -19,7 +19,7 @@ from .recipe import EFFORTS
 from .steps import Steps, part_of
 
 MAX_CELLS = 24_000  # over all targets
-MAX_TEXT_TOKENS = 12_000
+MAX_TEXT_TOKENS = 18_000
 SHARPNESSES = np.array([0.8, 0.9, 1, 1.1, 1.25, 1.5, 2])
 MIN_POSTERIOR_ROWS = 1_000
 POSTERIOR_TOKENS = 400_000

@@ -60,7 +60,7 @@ DRAW = Search(1, 0.01, False)
 
 class Written(NamedTuple):
     tokens: Tensor  # [B, T] piece * CASES + case, then zeros
-    signals: Tensor  # [B, 3] of confidence: the expected overlap, and how sure all candidates and this one were
+    signals: Tensor  # [B, 4] of confidence: its expected overlap, how sure all candidates and it were, and its length
 
 
 class Writer:
@@ -240,6 +240,7 @@ class Writer:
         signals = [
             overlap[rows, best].logit(1e-3),
             surety.sum(-1) / lengths.sum(-1),
-            (surety / lengths.sqrt())[rows, best],
+            surety[rows, best] / 5,
+            words[rows, best].log1p(),
         ]
         return Written(tokens[rows, best] * (pieces[rows, best] != BOUNDARY), torch.stack(signals, -1))

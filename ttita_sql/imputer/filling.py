@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..columns.category import CategoryCodec
 from ..columns.cells import Cells
-from ..columns.hashing import hash_column, hash_rows, hash_text, mix, rank_among_equals, uniform
+from ..columns.hashing import hash_rows, hash_text, mix, rank_among_equals, uniform
 from ..columns.kinds import is_readable
 from ..columns.number import NumberCodec
 from ..columns.panel import sort_panel
@@ -94,23 +94,20 @@ class Filler:
     """One model at work on the rows of one table that need it."""
 
     def __init__(self, part: Part, table: pa.Table, request: Request) -> None:
-        self.model, self.request, self.options, self.size = part.model, request, request.options, len(table)
+        self.model, self.request, self.options, self.table = part.model, request, request.options, table
         layout = self.layout = part.model.layout
         if not self.model.architecture.distributions and (self.options.needs_confidence or request.draw is not None):
             raise TtitaError("A model of preset 'paper' gives point fills only: no details, min_confidence or draws.")
         arrays = {column.name: bind(table, column.name) for column in layout.columns}
-        self.targets = sorted(
-            (layout.index(name) for name in part.targets), key=lambda i: layout.columns[i].kind == "text"
-        )
+        self.targets = [layout.index(name) for name in part.targets]
         self.types = {name: array.type for name, array in arrays.items()}
         self.check_types(arrays)
         asked = np.zeros((len(table), len(layout.columns)), bool)
         for index in self.targets:
-            asked[:, index] = self.fillable(table, arrays, index)
+            asked[:, index] = self.fillable(arrays, index)
         timeline, self.rows = None, np.flatnonzero(asked.any(1))
         if panel := layout.panel:
-            self.entities = bind(table, panel.entity)
-            timeline = sort_panel((panel.entity, panel.period), self.entities, arrays[panel.period])
+            timeline = sort_panel((panel.entity, panel.period), bind(table, panel.entity), arrays[panel.period])
             timeline = timeline.keep(np.isin(timeline.entities, timeline.entities[asked[timeline.order].any(1)]))
             self.rows = timeline.order
         self.asked = asked[self.rows]
@@ -133,25 +130,23 @@ class Filler:
                     f"Column {column.name!r} was a {column.kind} in training, but has the type {array.type} here. Cast it."
                 )
 
-    def fillable(self, table: pa.Table, arrays: dict[str, pa.Array], index: int) -> np.ndarray:
+    def fillable(self, arrays: dict[str, pa.Array], index: int) -> np.ndarray:
         column = self.layout.columns[index]
         missing = gaps(column.name, arrays[column.name], column.missing_values) & self.request.wanted.get(
             column.name, True
         )
         for name, labels in self.model.inapplicable.get(column.name, {}).items():
-            missing &= ~to_mask(pc.is_in(as_text(bind(table, name)), pa.array(labels, TEXT)))
+            missing &= ~to_mask(pc.is_in(as_text(arrays[name]), pa.array(labels, TEXT)))
         return np.asarray(missing)
 
     def noise_keys(self) -> np.ndarray:
         """A key for each row, from the seed and its cells. Draws add their number and tell identical rows apart."""
-        keys = mix(hash_rows(self.known.values(), len(self.rows)), self.options.seed)
         if self.request.draw is None:
-            return keys
-        if self.layout.panel:
-            keys = mix(keys, hash_column(self.entities.take(self.rows)))
-        elif self.request.twins is not None:
-            keys = mix(keys, self.request.twins[self.rows])
-        return mix(keys, self.request.draw)
+            return mix(hash_rows(self.known.values(), len(self.rows)), self.options.seed)
+        # Every column, since `twins` numbers only the rows that are equal in all of them.
+        cells = (bind(self.table, name).take(self.rows) for name in sorted(self.table.column_names, key=str.lower))
+        twins = 0 if self.request.twins is None else self.request.twins[self.rows]
+        return mix(mix(mix(hash_rows(cells, len(self.rows)), self.options.seed), twins), self.request.draw)
 
     def run(self) -> Steps[dict[str, Filled]]:
         texts = [index for index in self.targets if self.layout.columns[index].kind == "text"]
@@ -261,11 +256,11 @@ class Filler:
     def gather(self, index: int) -> Filled:
         """One column's fills, back in the order of the table."""
         if not self.found[index]:
-            nulls = pa.nulls(self.size, self.types[self.layout.columns[index].name])
-            return Filled(nulls, pa.nulls(self.size, pa.float64()), nulls, nulls)
+            nulls = pa.nulls(len(self.table), self.types[self.layout.columns[index].name])
+            return Filled(nulls, pa.nulls(len(self.table), pa.float64()), nulls, nulls)
         row_lists, parts = zip(*self.found[index], strict=True)
         rows = self.rows[np.concatenate(row_lists)]
-        places = np.full(self.size, -1)
+        places = np.full(len(self.table), -1)
         places[rows] = np.arange(len(rows))
         return Filled(
             *(pa.concat_arrays(arrays).take(pa.array(places, mask=places < 0)) for arrays in zip(*parts, strict=True))

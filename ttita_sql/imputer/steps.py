@@ -1,5 +1,6 @@
 """Long work is a generator of progress reports. A caller stops it by not asking for the next one."""
 
+import os
 import time
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ Steps = Generator[Progress, None, Result]
 
 # DuckDB calls from any of its threads, and each would start its own OpenMP team. More teams than cores makes
 # every small operation wait. One thread also keeps PyTorch's thread-local modes away from the caller's.
-_compute_thread = ThreadPoolExecutor(1, thread_name_prefix="ttita")
+_compute_threads: dict[int, ThreadPoolExecutor] = {}  # by process id, since threads do not survive a fork
 
 
 def advance(steps: Steps[Result], seconds: float) -> Progress:
@@ -31,9 +32,10 @@ def advance(steps: Steps[Result], seconds: float) -> Progress:
 
 def on_compute_thread(steps: Steps[Result]) -> Steps[Result]:
     """The same work in short slices, so that several jobs take turns."""
+    thread = _compute_threads.setdefault(os.getpid(), ThreadPoolExecutor(1, thread_name_prefix="ttita"))
     try:
         while True:
-            yield _compute_thread.submit(advance, steps, 0.1).result()
+            yield thread.submit(advance, steps, 0.1).result()
     except StopIteration as stop:
         result: Result = stop.value
         return result

@@ -1,5 +1,6 @@
 """Runs batches side by side on a CPU, and in smaller pieces when a GPU runs out of memory."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ MAX_WORKERS = 4  # more would only wait for the interpreter's lock
 
 
 @cache
-def _pool(threads: int) -> tuple[ThreadPoolExecutor, int]:
+def _pool(threads: int, process_id: int) -> tuple[ThreadPoolExecutor, int]:
     """These operations are too small to split well among cores, so each worker gets its share of them instead."""
     count = min(threads, MAX_WORKERS)
     pool, ready = ThreadPoolExecutor(count, thread_name_prefix="ttita-batch"), threading.Barrier(count)
@@ -38,7 +39,7 @@ def run_batches(
         for batch in batches:
             yield from _within_memory(work, batch)
         return
-    pool, count = _pool(torch.get_num_threads())
+    pool, count = _pool(torch.get_num_threads(), os.getpid())
     running: deque[Future[Result]] = deque()
     for batch in batches:
         running.append(pool.submit(work, batch))
