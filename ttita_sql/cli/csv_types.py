@@ -1,5 +1,6 @@
 """Gives a CSV's columns types, but only ones that lose nothing: `00123` and a 20-digit number stay text."""
 
+import re
 from typing import NamedTuple
 
 import duckdb
@@ -13,8 +14,13 @@ INTEGER = r"[-+]?(0|[1-9][0-9]{0,17})"
 DECIMAL = r"[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]+)?|\.[0-9]+)([eE][-+][0-9]{1,3})?"
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?"
+CODE = r"(?a)[\w.+-]*[0-9][\w.+-]*"  # such as 00123 or A17, which among numbers shows a column of codes
 # What only the user can settle, with the flag that does.
 AMBIGUOUS = {
+    r"[$€£¥] ?[-+]?[0-9][0-9,.]*|[-+]?[0-9][0-9,]*[.,][0-9]+( ?[%€]| \p{L}{1,3})": "numbers with a unit. Save them without",
+    r"[0-9]{1,2}[ -]\p{L}{3,9}[ -][0-9]{2,4}|\p{L}{3,9} [0-9]{1,2}, [0-9]{4}": (
+        "dates. Say how they are written, as in --date-format '%d %b %Y'"
+    ),
     r"[-+]?[0-9]+(,[0-9]+)?": "numbers with a comma. If it is the decimal mark, set --decimal-comma",
     r"[-+]?[0-9]{1,3}([,. '\x{a0}\x{202f}][0-9]{3})*([.,][0-9]+)?": "numbers with thousands separators. Save them without",
     r"([0-9]{1,2}[/.-][0-9]{1,2}[/.-]([0-9]{4}|[0-9]{2})|[0-9]{4}/[0-9]{1,2}/[0-9]{1,2})( [0-9:]+( ?[AP]M)?)?": (
@@ -102,7 +108,7 @@ def type_columns(connection: duckdb.DuckDBPyConnection, table: str, flags: Flags
                 raise TtitaError(
                     f"Column {name!r} has values such as {example!r}, which look like {advice}. {otherwise}"
                 )
-        if (shares[best] or 0) >= 0.8 and not any(character.isdigit() for character in strays[best]):
+        if (shares[best] or 0) >= 0.8 and not re.fullmatch(CODE, strays[best]):
             raise TtitaError(
                 f"Column {name!r} holds numbers or dates, but also {strays[best]!r}. If that means missing, set --na {strays[best]!r}. {otherwise}"
             )

@@ -23,7 +23,7 @@ FORMATS = {
 }
 SOURCE = "__ttita_input"
 WITH_TEXT = "__ttita_input_with_text"  # the same, with a struct of each row's cells as the CSV spelled them
-CSV_HINT = "Check the file, or set --delimiter, --skip or --encoding."
+CSV_HINT = "Check that the file is not empty and has one kind of line ending, or set --delimiter, --skip or --encoding."
 
 
 def ending(path: Path) -> str:
@@ -72,7 +72,9 @@ def _read_csv(connection: duckdb.DuckDBPyConnection, path: Path, pattern: str, f
         ) from None
     names = connection.table("__ttita_text").columns
     if len(names) == 1 and not flags["delimiter"]:
-        raise TtitaError(f"{path.name} reads as the one column {names[0]!r}. Its rows may differ in length. {CSV_HINT}")
+        raise TtitaError(
+            f"{path.name} reads as the one column {names[0]!r}. Its rows may differ in length, or a line may hold only spaces. {CSV_HINT}"
+        )
     if flags["skip"] is None and (
         skipped > 5 or 2 * sum(bool(re.fullmatch(r"column[0-9]+", name)) for name in names) >= len(names)
     ):
