@@ -104,9 +104,8 @@ def time_trees(con: duckdb.DuckDBPyConnection, task: Task) -> None:
     )
     kernel = miceforest.ImputationKernel(frame, mean_match_candidates=0, random_state=0)
     training = timed(lambda: kernel.mice(2))[1]
-    completed, filling = timed(lambda: kernel.impute_new_data(frame).complete_data())
-    scores = score_fills(task, truth, gappy, pa.Table.from_pandas(completed))
-    show(f"{task.name} miceforest", **scores, train_s=round(training, 1), fills_per_s=round(cells / filling))
+    scores = score_fills(task, truth, gappy, pa.Table.from_pandas(kernel.complete_data()))
+    show(f"{task.name} miceforest", **scores, train_and_fill_s=round(training, 1))
 
 
 def main() -> None:

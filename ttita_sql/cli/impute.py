@@ -21,6 +21,8 @@ from ..local_ray import local_cluster
 from .flags import Flags, filling_options, training_options
 from .tables import SOURCE, WITH_TEXT, ending, keeps_text, read_file, write_file
 
+PROFILED_ROWS = 200_000
+
 
 def impute_file(flags: Flags) -> None:
     source, output, database = Path(flags["source"]), Path(flags["output"]), flags["database"]
@@ -97,9 +99,10 @@ def _summary(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[s
             f"Held-out {row['metric']} {row['score']:.4g}, against {row['baseline_score']:.4g} for the {row['baseline']}."
             + (f" {row['note']}" if row["note"] else "")
         )
-    profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
-    for name, missing, note in connection.execute(
-        f"SELECT column_name, missing, note FROM {profile} WHERE missing > 0 AND note IS NOT NULL"
-    ).fetchall():
-        lines.append(f"{name}: {missing:,} missing. {note}")
+    # Profiling holds its rows in memory, and the first ones are enough for these notes.
+    profile = call("ttita_missing", "first_rows", {name: training[name] for name in ("kinds", "missing_values")})
+    notes = (
+        f"WITH first_rows AS (FROM {SOURCE} LIMIT {PROFILED_ROWS}) SELECT column_name || ': ' || note FROM {profile}"
+    )
+    lines += [note for (note,) in connection.execute(f"{notes} WHERE missing > 0 AND note IS NOT NULL").fetchall()]
     return "\n".join(lines)
