@@ -59,7 +59,7 @@ class Study:
         test, self.training = table[: min(len(table) // 10, arguments.test_rows)], table[len(table) // 10 :][:rows]
         self.truth = plain(test[target])
         self.test = test.set_column(test.column_names.index(target), target, pa.nulls(len(test), pa.string()))
-        self.kinds = {name: kind for name, kind in (pair.split("=") for pair in arguments.kind)} | {target: "text"}
+        self.kinds = dict(pair.split("=") for pair in arguments.kind) | {target: "text"}
 
     def network(
         self,
