@@ -25,7 +25,8 @@ ENDLESS = {
     "materializing": "INSERT INTO line SELECT range + 100, 'a', NULL FROM range(1000000); CALL ttita_materialize('line')",
 }
 CHILD = """
-import sys, ttita_sql, ttita_sql.database.progress
+import signal, sys, ttita_sql, ttita_sql.database.progress
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 ttita_sql.database.progress.QUIET_SECONDS = 0.1
 with ttita_sql.connect(sys.argv[1]) as con:
     con.execute("SET enable_progress_bar = false")

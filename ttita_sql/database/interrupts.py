@@ -1,4 +1,4 @@
-"""Lets a job notice Ctrl-C on DuckDB 1.5, which raises in the caller but leaves its worker threads running."""
+"""Lets a job notice Ctrl-C. DuckDB 1.5 and 2.0 take it in the caller, but then wait for a job on a worker thread."""
 
 import signal
 import threading
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 
@@ -26,7 +25,7 @@ class Listener:
 
 def listen_udf(constant: pa.ChunkedArray) -> pa.Array:
     """Whether Ctrl-C is meant for this query. DuckDB folds the call while planning, on the caller's own thread."""
-    needed = duckdb.__version__.startswith("1.") and threading.current_thread() is threading.main_thread()
+    needed = threading.current_thread() is threading.main_thread()
     if needed and callable(previous := signal.getsignal(signal.SIGINT)) and not isinstance(previous, Listener):
         signal.signal(signal.SIGINT, Listener(previous))
     return pa.repeat(needed, len(constant))
