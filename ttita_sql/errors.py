@@ -33,3 +33,13 @@ def require_name(what: str, name: str, names: Iterable[str]) -> str:
     if found is None:
         raise unknown(what, name, choices)
     return found
+
+
+def require_input(name: str, names: Iterable[str]) -> str:
+    """A source's spelling of a column that a model reads."""
+    found = find_name(name, names)
+    if found is None:
+        raise TtitaError(
+            f"The model needs the column {name!r}, which the source lacks. Add it, as NULL if it is unknown."
+        )
+    return found

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -70,7 +71,7 @@ class Plan:
         columns = {column.lower(): column for version, _ in parts for column in version.summary["reads"]}
         return cls(call, targets, list(columns.values()), panels[0] if panels else None)
 
-    @property
+    @cached_property
     def options(self) -> FillOptions:
         return FillOptions.parse(self.call.arguments)
 

@@ -6,8 +6,10 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -34,7 +36,8 @@ _cache_lock = threading.Lock()
 _cache: OrderedDict[str, "Model"] = OrderedDict()
 
 
-class Version(NamedTuple):
+@dataclass(frozen=True)
+class Version:
     id: str  # unique across databases, so that a cache can never give another's model
     model: str
     version: int
@@ -42,7 +45,7 @@ class Version(NamedTuple):
     packed_summary: str
     format: int
 
-    @property
+    @cached_property
     def summary(self) -> dict[str, Any]:
         require_format(self.format, self.model)
         try:
@@ -137,7 +140,7 @@ class Registry:
                 json.dumps(summary),
                 stored.format,
             )
-            self.insert(cursor, (*version[:5], *stored))
+            self.insert(cursor, (*astuple(version)[:5], *stored))
         return version
 
     def insert(self, cursor: duckdb.DuckDBPyConnection, row: tuple[Any, ...]) -> None:

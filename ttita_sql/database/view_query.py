@@ -4,7 +4,7 @@ The view's own text is a stored format: it uses nothing of this package, and nam
 so that any client reads it from a file that has been renamed or attached.
 """
 
-from ..errors import TtitaError, find_name
+from ..errors import require_input
 from .names import literal, quote
 from .plan import Plan
 
@@ -25,13 +25,7 @@ def cell_text(column: str, sql_type: str) -> str:
 class ViewQueries:
     def __init__(self, plan: Plan, source: str, fills: str, sql_types: dict[str, str]) -> None:
         self.plan, self.source, self.fills, self.sql_types = plan, source, fills, sql_types
-        self.names = {}  # the source's spelling of each of the model's columns
-        for name in plan.columns:
-            if (found := find_name(name, sql_types)) is None:
-                raise TtitaError(
-                    f"The model needs the column {name!r}, which the source lacks. Add it, as NULL if it is unknown."
-                )
-            self.names[name] = found
+        self.names = {name: require_input(name, sql_types) for name in plan.columns}
         self.gap_tests = [target.is_gap(quote(target.name)) for target in plan.targets]
 
     def keyed(self) -> str:

@@ -28,7 +28,7 @@ from ..columns.values import (
     to_mask,
     without_blanks,
 )
-from ..errors import TtitaError, find_name
+from ..errors import TtitaError, find_name, require_input
 from .calibration import interval
 from .decoding import DRAW
 from .devices import choose_device
@@ -77,12 +77,7 @@ def fill(parts: Sequence[Part], table: pa.Table, request: Request) -> Steps[dict
 
 
 def bind(table: pa.Table, name: str) -> pa.Array:
-    found = find_name(name, table.column_names)
-    if found is None:
-        raise TtitaError(
-            f"The model needs the column {name!r}, which the source lacks. Add it, as NULL if it is unknown."
-        )
-    array = plain(table[found])
+    array = plain(table[require_input(name, table.column_names)])
     if array.null_count == len(array) and not is_readable(array.type):
         return pa.nulls(len(array), TEXT)
     if not is_readable(array.type):
