@@ -163,7 +163,7 @@ def test_training_that_runs_out_of_gpu_memory_goes_on_with_smaller_batches(con, 
     losses = Network.losses
 
     def cramped(network, batch, asked, answers):
-        if len(asked) > 30:
+        if len(batch.visible) > 30:
             raise torch.OutOfMemoryError
         return losses(network, batch, asked, answers)
 

@@ -10,7 +10,7 @@ import torch
 
 from ..errors import TtitaError
 from ..network.encoder import feature_starts
-from ..network.shapes import BOUNDARY, CASES, Answer, Batch, Waves, Words
+from ..network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words
 from .layout import Layout
 from .lookalikes import LIKENESS_LEVELS, term_matrix
 from .panel import Neighbours, Timeline
@@ -179,6 +179,10 @@ class Cells:
         codes, features = self.codes[others].astype(np.int64), self.features[others]
         parts = (present, visible, codes, features, steps.astype(np.float32), self.period_means[everyone], far_means)
         return Waves(*map(self.tensor, parts))
+
+    def asked(self, asked: np.ndarray) -> Asked:
+        rows = np.argsort(~asked.T, axis=1, kind="stable")[:, : round_up(asked.sum(0).max(), 16)]
+        return Asked(self.tensor(rows), self.tensor(np.take_along_axis(asked.T, rows, 1)))
 
     def answer(self, index: int, rows: np.ndarray, asked: np.ndarray) -> Answer:
         """The true texts of a column, for the `asked` [B] of a batch's rows."""

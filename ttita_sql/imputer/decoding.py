@@ -137,7 +137,7 @@ class Writer:
             words = source.tokens[self.owners]
             last, used = words == pieces[:, -1:], self.marks[:, 1]
             pointer = (
-                decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)).exp() * members
+                decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)) * members
             )
             self.marks[:, 0] = last
             probabilities.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from ..columns.cells import Cells
-from ..network.shapes import Answer, Batch
+from ..network.shapes import Answer, Asked, Batch
 from .recipe import Recipe
 
 MAX_EXTRA_HIDDEN = 0.4  # each row hides one target, and up to this share of the others
@@ -19,7 +18,7 @@ SORTED_BATCHES = 16  # rows are sorted by length within this many batches
 
 class Example(NamedTuple):
     batch: Batch
-    asked: Tensor  # [B, C]
+    asked: Asked
     answers: list[Answer]
 
 
@@ -57,7 +56,7 @@ class Examples:
         known = cells.known[rows]
         asked = known & hidden & self.is_target
         answers = [cells.answer(i, rows, asked[:, i]) for i in self.texts if asked[:, i].any()]
-        return Example(cells.batch(rows, known & ~hidden, wave_gap), cells.tensor(asked), answers)
+        return Example(cells.batch(rows, known & ~hidden, wave_gap), cells.asked(asked), answers)
 
     def batches(self, rows: np.ndarray, size: int) -> Iterator[Example]:
         """The rows in batches of similar length, in random order."""

@@ -4,20 +4,23 @@ import copy
 import logging
 import math
 import time
+from functools import partial
+from itertools import count, islice
 
 import numpy as np
 import torch
 
 from ..columns.cells import Cells
 from ..errors import TtitaError
-from ..network.layers import Dropout
+from ..network.layers import dropout_generator
 from ..network.model import Network
 from .devices import training_precision
 from .examples import Example, Examples
-from .optimizer import Optimizer
+from .optimizer import Gradients, Optimizer
 from .recipe import Recipe
 from .schedule import Schedule, plan_schedule
 from .steps import Progress, Steps
+from .workers import shard_count, side_by_side
 
 PATIENCE = 3  # checks without a new best
 PATIENT_STEPS = 100
@@ -29,10 +32,13 @@ def mean_loss(sums: torch.Tensor) -> torch.Tensor:
     return (sums[0] / sums[1].clamp(min=1)).sum()
 
 
-@torch.no_grad()
 def held_out_loss(network: Network, examples: list[Example], device: torch.device) -> float:
-    with training_precision(device):
-        return float(mean_loss(torch.stack([network.losses(*example) for example in examples]).sum(0)))
+    def losses(example: Example) -> torch.Tensor:
+        with torch.no_grad(), training_precision(device):
+            return network.losses(*example)
+
+    parts = side_by_side([partial(losses, example) for example in examples], device)
+    return float(mean_loss(torch.stack(list(parts)).sum(0)))
 
 
 def fit(
@@ -52,7 +58,6 @@ def fit(
         except torch.OutOfMemoryError:
             if schedule.batch_size == 1:
                 raise
-        network.zero_grad()
         schedule = schedule._replace(
             batch_size=schedule.batch_size // 2, steps=2 * schedule.steps, check_every=2 * schedule.check_every
         )
@@ -70,29 +75,35 @@ def _descend(
 ) -> Steps[int]:
     examples = Examples(cells, recipe, seed)
     # With several targets a row is a new example each time that other cells are hidden.
-    count = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))
-    checks = list(examples.batches(np.resize(examples.random.permutation(check_rows), count), schedule.batch_size))
+    checked = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))
+    checks = list(examples.batches(np.resize(examples.random.permutation(check_rows), checked), schedule.batch_size))
     average = copy.deepcopy(network).eval()
-    generator = torch.Generator(cells.device).manual_seed(seed)
-    for module in network.train().modules():
-        if isinstance(module, Dropout):
-            module.generator = generator
-    optimizer = Optimizer(network, recipe)
-    averaged, current = ([parameter.detach() for parameter in each.parameters()] for each in (average, network))
-    best, best_loss, best_step, started = None, math.inf, 0, time.monotonic()
-    for step, example in enumerate(examples.endless(training_rows, schedule.batch_size), 1):
-        now = time.monotonic()
-        done = min(1, max(step / schedule.steps, (now - started) / max(deadline - started, 1e-9)))
+    optimizer, shards = Optimizer(network.train(), recipe), shard_count(cells.device)
+    generators = [torch.Generator(cells.device).manual_seed(seed + shard) for shard in range(shards)]
+    stream = examples.endless(training_rows, math.ceil(schedule.batch_size / shards))
+    upcoming = list(islice(stream, shards))
+
+    def gradients(example: Example, generator: torch.Generator) -> Gradients:
+        dropout_generator.set(generator)
         with training_precision(cells.device):
             loss = mean_loss(network.losses(*example))
-        loss.backward()
+        return torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
+
+    averaged, current = ([parameter.detach() for parameter in each.parameters()] for each in (average, network))
+    best, best_loss, best_step, started = None, math.inf, 0, time.monotonic()
+    for step in count(1):
+        now = time.monotonic()
+        done = min(1, max(step / schedule.steps, (now - started) / max(deadline - started, 1e-9)))
+        running = side_by_side([partial(gradients, *each) for each in zip(upcoming, generators, strict=True)], cells.device)
+        upcoming = list(islice(stream, shards))  # cut while the workers compute
         pace = min(step / 20, 1, 0.02 + 1.5 * (1 - done)) if recipe.modern_optimizer else 1
-        optimizer.step(recipe.learning_rate * pace)
+        optimizer.step(list(running), recipe.learning_rate * pace)
         checking = step % schedule.check_every == 0 or done == 1
         if checking or step % AVERAGE_EVERY == 0:
             # Averaged weights score as if the rate had already decayed, so an early stop loses little.
             span = min(schedule.steps / 15, step / 4) / AVERAGE_EVERY if recipe.modern_optimizer else 1
-            torch._foreach_lerp_(averaged, current, 1 / max(1, span))
+            # On a worker too: this thread's own OpenMP team would go on spinning, and take the workers' cores.
+            list(side_by_side([partial(torch._foreach_lerp_, averaged, current, 1 / max(1, span))], cells.device))
         if checking:
             check_loss = held_out_loss(average, checks, cells.device)
             logger.debug(

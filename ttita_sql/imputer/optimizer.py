@@ -1,6 +1,8 @@
 """Muon on the hidden matrices and AdamW on the rest."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +10,9 @@ from torch.optim.adamw import adamw
 
 from .devices import training_precision
 from .recipe import Recipe
+from .workers import side_by_side
 
+Gradients = Sequence[Tensor]  # one for each of `Optimizer.parameters`
 MOMENTUM = 0.9
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 
@@ -28,6 +32,10 @@ def wide(matrix: Tensor) -> Tensor:
     return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 
+def summed(shards: Sequence[Gradients], indexes: list[int]) -> list[Tensor]:
+    return [reduce(torch.add, (shard[i] for shard in shards)) for i in indexes]
+
+
 class Optimizer:
     """`torch.optim.Muon` treats one matrix at a time, which at these sizes takes as long as the rest of a step.
 
@@ -37,38 +45,37 @@ class Optimizer:
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self.recipe = recipe
         self.parameters = [parameter for parameter in network.parameters() if parameter.numel()]
-        self.groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        for module in network.modules():
-            if (
-                recipe.modern_optimizer
-                and isinstance(module, nn.Linear)
-                and not any(n % 16 for n in module.weight.shape)
-            ):
-                self.groups[wide(module.weight).shape].append(module.weight)
-        self.momenta = {shape: group[0].new_zeros(len(group), *shape) for shape, group in self.groups.items()}
-        matrices = {id(matrix) for group in self.groups.values() for matrix in group}
-        self.others: list[Tensor] = [parameter for parameter in self.parameters if id(parameter) not in matrices]
-        self.means, self.squares = ([torch.zeros_like(p) for p in self.others] for _ in range(2))
-        self.counts = [parameter.new_zeros(()) for parameter in self.others]
+        self.values = [parameter.detach() for parameter in self.parameters]
+        linear = {id(module.weight) for module in network.modules() if isinstance(module, nn.Linear)}
+        # Both hold indexes of `parameters`.
+        self.groups: dict[torch.Size, list[int]] = defaultdict(list)
+        self.others: list[int] = []
+        for i, parameter in enumerate(self.parameters):
+            hidden = recipe.modern_optimizer and id(parameter) in linear and not any(n % 16 for n in parameter.shape)
+            (self.groups[wide(parameter).shape] if hidden else self.others).append(i)
+        self.momenta = {shape: self.values[0].new_zeros(len(group), *shape) for shape, group in self.groups.items()}
+        self.means, self.squares = ([torch.zeros_like(self.values[i]) for i in self.others] for _ in range(2))
+        self.counts = [self.values[i].new_zeros(()) for i in self.others]
 
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        def gradient(parameter: Tensor) -> Tensor:
-            return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+    def step(self, shards: Sequence[Gradients], rate: float) -> None:
+        """Descends the sum of the shards' gradients."""
+        costliest_first = sorted(self.groups, key=lambda shape: -shape[0] * self.momenta[shape].numel())
+        tasks = [partial(self._muon, shape, shards, rate) for shape in costliest_first]
+        list(side_by_side([partial(self._adamw, shards, rate), *tasks], self.values[0].device))
 
-        decay = self.recipe.weight_decay
-        for shape, group in self.groups.items():
-            gradients = torch.stack([wide(gradient(matrix)) for matrix in group])
-            momentum = self.momenta[shape].lerp_(gradients, 1 - MOMENTUM)
-            updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
-            torch._foreach_mul_(group, 1 - rate * decay)
-            # Scaled to the size of an AdamW update, so that one rate serves both.
-            torch._foreach_add_(
-                [wide(matrix) for matrix in group], updates.unbind(), alpha=-rate * 0.2 * shape[1] ** 0.5
-            )
+    def _muon(self, shape: torch.Size, shards: Sequence[Gradients], rate: float) -> None:
+        matrices = [wide(self.values[i]) for i in self.groups[shape]]
+        gradients = torch.stack([wide(gradient) for gradient in summed(shards, self.groups[shape])])
+        momentum = self.momenta[shape].lerp_(gradients, 1 - MOMENTUM)
+        updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
+        torch._foreach_mul_(matrices, 1 - rate * self.recipe.weight_decay)
+        # Scaled to the size of an AdamW update, so that one rate serves both.
+        torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * 0.2 * shape[1] ** 0.5)
+
+    def _adamw(self, shards: Sequence[Gradients], rate: float) -> None:
         adamw(
-            self.others,
-            [gradient(parameter).contiguous() for parameter in self.others],
+            [self.values[i] for i in self.others],
+            [gradient.contiguous() for gradient in summed(shards, self.others)],
             self.means,
             self.squares,
             [],
@@ -78,9 +85,7 @@ class Optimizer:
             beta1=0.9,
             beta2=0.99 if self.recipe.modern_optimizer else 0.999,
             lr=rate,
-            weight_decay=decay,
+            weight_decay=self.recipe.weight_decay,
             eps=1e-8,
             maximize=False,
         )
-        for parameter in self.parameters:
-            parameter.grad = None

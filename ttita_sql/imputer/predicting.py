@@ -69,14 +69,14 @@ def predict_cells(
                 wanted = asked[places][:, head.column_list]
                 if not wanted.any():
                     continue
-                log_probabilities, means = head(vectors)
-                parts = (log_probabilities.exp(), means, vectors[:, head.columns])
+                by_column = vectors.transpose(0, 1).index_select(0, head.columns)
+                parts = (*head(by_column), by_column)
                 probabilities, head_means, head_vectors = (part.cpu().numpy() for part in parts)
                 for slot in np.flatnonzero(wanted.any(0)):
                     column, hits = head.column_list[slot], np.flatnonzero(wanted[:, slot])
                     own = probabilities[slot, hits, : head.class_counts[slot]]
                     predictions.append(
-                        Prediction(column, places[hits], own, head_means[slot, hits], head_vectors[hits, slot])
+                        Prediction(column, places[hits], own, head_means[slot, hits], head_vectors[slot, hits])
                     )
         return predictions
 

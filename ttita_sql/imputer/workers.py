@@ -1,9 +1,10 @@
 """Runs batches side by side on a CPU, and in smaller pieces when a GPU runs out of memory."""
 
+import operator
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -13,12 +14,12 @@ import torch
 
 Result = TypeVar("Result")
 MAX_WORKERS = 4  # more would only wait for the interpreter's lock
+CPU_SHARDS = 2  # of a training batch. Fixed, so that the number of cores does not change what a model learns from.
 
 
 @cache
-def _pool(threads: int, process_id: int) -> tuple[ThreadPoolExecutor, int]:
+def _pool(threads: int, count: int, process_id: int) -> ThreadPoolExecutor:
     """These operations are too small to split well among cores, so each worker gets its share of them instead."""
-    count = min(threads, MAX_WORKERS)
     pool, ready = ThreadPoolExecutor(count, thread_name_prefix="ttita-batch"), threading.Barrier(count)
 
     def take_share(_: int) -> None:
@@ -28,7 +29,19 @@ def _pool(threads: int, process_id: int) -> tuple[ThreadPoolExecutor, int]:
 
     list(pool.map(take_share, range(count)))
     torch.set_num_threads(threads)  # the calls above also changed the default for new threads
-    return pool, count
+    return pool
+
+
+def shard_count(device: torch.device) -> int:
+    return CPU_SHARDS if device.type == "cpu" else 1
+
+
+def side_by_side(tasks: Sequence[Callable[[], Result]], device: torch.device) -> Iterator[Result]:
+    """Starts the parts of a training step at once on a CPU. Elsewhere each runs when its result is asked for."""
+    if device.type != "cpu":
+        return (task() for task in tasks)
+    threads = torch.get_num_threads()
+    return _pool(threads, min(threads, CPU_SHARDS), os.getpid()).map(operator.call, tasks)
 
 
 def run_batches(
@@ -39,7 +52,8 @@ def run_batches(
         for batch in batches:
             yield from _within_memory(work, batch)
         return
-    pool, count = _pool(torch.get_num_threads(), os.getpid())
+    count = min(torch.get_num_threads(), MAX_WORKERS)
+    pool = _pool(torch.get_num_threads(), count, os.getpid())
     running: deque[Future[Result]] = deque()
     for batch in batches:
         running.append(pool.submit(work, batch))

@@ -106,7 +106,7 @@ class Decoder(nn.Module):
         return F.linear(hidden, self.output.weight, self.token_bias)  # [N, V]
 
     def point(self, hidden: Tensor, source: Source, seats: Seats, last: Tensor, before: Tensor, used: Tensor) -> Tensor:
-        """Log-probabilities of copying each word, [N, W]. The first is that of not copying.
+        """Probabilities of copying each word, [N, W]. The first is that of not copying.
 
         `last`, `before` and `used` [N, W] mark the words that equal the latest token, the one before it and any so far.
         Going on with a phrase and not repeating one would take a small table many epochs to learn without them.
@@ -118,7 +118,7 @@ class Decoder(nn.Module):
         hints = 2 * hints.float()
         scores = scores + hints[:, :1] * follows + hints[:, 1:2] * follows_two + hints[:, 2:3] * used
         padding = seats.pack((source.tokens == PADDING)[:, None].expand(-1, seats.length, -1))
-        return torch.cat([hints[:, 3:] + 3, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).log_softmax(-1)
+        return torch.cat([hints[:, 3:] + 3, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).softmax(-1)
 
     def case_logits(self, hidden: Tensor, token_vectors: Tensor, copied: Tensor, cases: Tensor) -> Tensor:
         """How to write the chosen token. `copied` [N, W] is each word's share in that choice, and `cases` its case."""
@@ -138,8 +138,8 @@ class Decoder(nn.Module):
             before, used = F.pad(equal, (0, 0, 1, -1)), equal.cumsum(1, dtype=torch.int16) > 0
             pointer = self.point(hidden, source, seats, seats.pack(equal), seats.pack(before), seats.pack(used))
             owner = answer.seats // length
-            copied = pointer[:, 1:].exp() * (source.tokens[owner, 1:] == wanted[:, None])
-            log_likelihood = torch.logaddexp(log_likelihood + pointer[:, 0], (copied.sum(-1) + 1e-12).log())
+            copied = pointer[:, 1:] * (source.tokens[owner, 1:] == wanted[:, None])
+            log_likelihood = torch.logaddexp(log_likelihood + (pointer[:, 0] + 1e-30).log(), (copied.sum(-1) + 1e-12).log())
             shares = (copied / log_likelihood.exp()[:, None]).detach()
             case_logits = self.case_logits(hidden, lookup(embedding, wanted), shares, source.cases[owner, 1:])
             case_loss = F.cross_entropy(case_logits.float(), seats.pack(answer.cases[:, 1:]), reduction="none")

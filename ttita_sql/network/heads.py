@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from .layers import BLOCKED
-from .shapes import ColumnShape
+from .layers import BLOCKED, lookup
+from .shapes import Asked, Batch, ColumnShape
 
 # Squared error sharpens the mean, which is the fill. Cross-entropy shapes the intervals and draws.
 BIN_LOSS_WEIGHT = 0.3
@@ -61,23 +61,24 @@ class CellHead(nn.Module):
         return F.pad(torch.cat([waves, centers, -0.5 * centers**2], 1) * self.is_number[:, None, None], (0, 1))
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probabilities [columns, B, classes] and standardized means [columns, B]."""
+        """Probabilities [columns, B, classes] and standardized means [columns, B], from [columns, B, D]."""
         with torch.autocast(vectors.device.type, enabled=False):
             weight = self.weight + self.smooth @ self.shapes if self.distributions and self.has_numbers else self.weight
-            out = torch.baddbmm(self.bias, vectors.float().transpose(0, 1).index_select(0, self.columns), weight)
-            log_probabilities, offset = (
-                self.prior[:, None].add(out[..., :-1], alpha=LOGIT_SCALE).log_softmax(-1),
-                out[..., -1],
-            )
-            if not (self.distributions and self.has_numbers):
-                return log_probabilities, offset
-            return log_probabilities, (log_probabilities.exp() * self.centers[:, None]).sum(-1) + 0.1 * offset
+            out = torch.baddbmm(self.bias, vectors.float(), weight)
+            logits, offset = out.split([out.shape[-1] - 1, 1], -1)
+            # Not the exponent of a log-softmax: on a CPU `exp` is many times slower where it underflows.
+            probabilities = self.prior[:, None].add(logits, alpha=LOGIT_SCALE).softmax(-1)
+            if self.distributions and self.has_numbers:
+                offset = torch.baddbmm(offset, probabilities, self.centers[..., None], beta=0.1)
+            return probabilities, offset[..., 0]
 
-    def loss(self, vectors: Tensor, codes: Tensor, features: Tensor, asked: Tensor) -> Tensor:
-        """The summed loss of the cells in `asked` [B, C]."""
-        log_probabilities, mean = self(vectors)
-        loss = -log_probabilities.gather(-1, codes.T[self.columns, :, None].clamp(min=0))[..., 0]
+    def loss(self, vectors: Tensor, batch: Batch, asked: Asked) -> Tensor:
+        """The summed loss of the asked cells, from the vectors [B, C, D]."""
+        rows, real = asked.rows[self.columns], asked.real[self.columns]
+        probabilities, mean = self(lookup(vectors.flatten(0, 1), rows * vectors.shape[1] + self.columns[:, None]))
+        codes = batch.codes[rows, self.columns[:, None]].clamp(min=0)
+        loss = -(probabilities.gather(-1, codes[..., None])[..., 0] + 1e-30).log()
         if self.has_numbers:
-            number_loss = (mean - features.T[self.values]) ** 2 + self.distributions * BIN_LOSS_WEIGHT * loss
-            loss = torch.where(self.is_number[:, None], number_loss, loss)
-        return (loss * asked.T[self.columns]).sum()
+            error = mean - batch.features[rows, self.values[:, None]]
+            loss = torch.where(self.is_number[:, None], error**2 + self.distributions * BIN_LOSS_WEIGHT * loss, loss)
+        return (loss * real).sum()

@@ -1,5 +1,6 @@
 """The transformer block that the encoders and the decoder share."""
 
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import torch
@@ -7,9 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 BLOCKED = -3e4  # an attention bias that rules a key out and is still finite in float16
+dropout_generator: ContextVar[torch.Generator] = ContextVar("dropout_generator")  # each thread sets its own
 
 
 def norm(x: Tensor) -> Tensor:
+    """RMSNorm of [N, D]. PyTorch 2.13 has no fused kernel for it on a CPU, but weight norm's does the same sum."""
+    if x.is_cpu:
+        return torch._weight_norm(x + 1e-12, x.new_full((len(x), 1), x.shape[1] ** 0.5))
     return F.rms_norm(x, x.shape[-1:], eps=1e-6)
 
 
@@ -118,12 +123,12 @@ class Dropout(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.threshold = round(256 * rate)
-        self.generator: torch.Generator | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.threshold):
             return x
-        draws = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None, generator=self.generator)
+        draws = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64)
+        draws.random_(-(2**63), None, generator=dropout_generator.get())
         kept = draws.view(torch.uint8)[: x.numel()].view(x.shape).clamp_(self.threshold - 1, self.threshold)
         return x * kept.sub_(self.threshold - 1).to(x.dtype).mul_(256 / (256 - self.threshold))
 

@@ -8,7 +8,7 @@ from .encoder import RowEncoder, feature_starts
 from .heads import CellHead
 from .layers import random_table
 from .published import ContextEncoder, SurveyEncoder
-from .shapes import Answer, Architecture, Batch, ColumnShape, Encoding, Words
+from .shapes import Answer, Architecture, Asked, Batch, ColumnShape, Encoding, Words
 
 ENCODERS: dict[str, type[RowEncoder | ContextEncoder | SurveyEncoder]] = {
     "row": RowEncoder,
@@ -41,18 +41,18 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Encoding:
         return self.encoder(batch, self.token_vectors())
 
-    def losses(self, batch: Batch, asked: Tensor, answers: list[Answer]) -> Tensor:
-        """Summed losses and their counts, [2, 2]: for the cells in `asked` [B, C], then for the answers' tokens."""
+    def losses(self, batch: Batch, asked: Asked, answers: list[Answer]) -> Tensor:
+        """Summed losses and their counts, [2, 2]: for the asked cells, then for the answers' tokens."""
         embedding = self.token_vectors()
         encoding = self.encoder(batch, embedding)
         cell_loss = cell_count = text_loss = text_count = embedding.new_zeros(())
         for head in self.cell_heads:
-            cell_loss = cell_loss + head.loss(encoding.vectors, batch.codes, batch.features, asked)
-            cell_count = cell_count + asked[:, head.columns].sum()
+            cell_loss = cell_loss + head.loss(encoding.vectors, batch, asked)
+            cell_count = cell_count + asked.real[head.columns].sum()
         for answer in answers:
             assert self.decoder is not None
             part, words = encoding, batch.words
-            if len(answer.rows) < len(asked):
+            if len(answer.rows) < len(batch.visible):
                 part = Encoding(*(tensor.index_select(0, answer.rows) for tensor in encoding))
                 words = None if words is None else Words(*(tensor[answer.rows] for tensor in words))
             loss, count = self.decoder.loss(self.decoder.remember(part, words, answer.column), answer, embedding)

@@ -80,6 +80,13 @@ class Batch(NamedTuple):
         return Batch(self.visible[chosen], self.codes[chosen], self.features[chosen], words, waves)
 
 
+class Asked(NamedTuple):
+    """The cells of a batch that are to be predicted, by column."""
+
+    rows: Tensor  # [C, B'] each column's asked rows, then others as padding
+    real: Tensor  # [C, B'] not padding
+
+
 class Answer(NamedTuple):
     """The true texts of one column, for the rows of a batch that hide it."""
 
