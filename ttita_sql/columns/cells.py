@@ -10,7 +10,7 @@ import torch
 
 from ..errors import TtitaError
 from ..network.encoder import feature_starts
-from ..network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words
+from ..network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
 from .layout import Layout
 from .lookalikes import LIKENESS_LEVELS, term_matrix
 from .panel import Neighbours, Timeline
@@ -21,10 +21,9 @@ from .values import TEXT, as_text, to_mask
 MAX_TRAITS = 3
 
 
-def round_up(size: int, step: int) -> int:
-    """Few distinct shapes: CPU and GPU libraries prepare a kernel for each new one."""
-    step = max(step, 2 ** (int(size).bit_length() - 4))
-    return -(-int(size) // step) * step
+def marked_first(marks: np.ndarray, step: int) -> np.ndarray:
+    """The flat places that are marked, and then enough others to round their number up."""
+    return np.argsort(~marks.ravel(), kind="stable")[: round_up(marks.sum(), step)]
 
 
 class Cells:
@@ -140,13 +139,17 @@ class Cells:
         )
         return np.asarray(counts + (counts > 0))
 
-    def batch(self, rows: np.ndarray, visible: np.ndarray, wave_gap: np.ndarray | None = None) -> Batch:
-        """`wave_gap` [B, 2] hides the waves between two offsets in time, counted in steps from each row."""
+    def batch(
+        self, rows: np.ndarray, visible: np.ndarray, asked: np.ndarray | None = None, wave_gap: np.ndarray | None = None
+    ) -> Batch:
+        """With `asked` [B, C], the encoder finishes only those cells. A text's decoder reads all of them.
+
+        `wave_gap` [B, 2] hides the waves between two offsets in time, counted in steps from each row.
+        """
         words = self._words(rows, visible) if self.worded else None
         waves = self._waves(rows, wave_gap) if self.timeline is not None else None
-        return Batch(
-            self.tensor(visible), self.tensor(self.codes[rows]).long(), self.tensor(self.features[rows]), words, waves
-        )
+        cells = map(self.tensor, (visible, self.codes[rows].astype(np.int64), self.features[rows]))
+        return Batch(*cells, words, waves, None if asked is None else self.tensor(marked_first(asked, 64)))
 
     def _words(self, rows: np.ndarray, visible: np.ndarray) -> Words:
         lengths = self.read_lengths(rows, visible)
@@ -192,8 +195,7 @@ class Cells:
         tokens = self.tokens.take(starts[:, None] + position, mode="clip") * (position < counts[:, None])
         # A text that was cut at the limit has no end to learn.
         tokens[(position == counts[:, None]) & (position <= MAX_WRITTEN_TOKENS)] = BOUNDARY * CASES
-        real = (tokens > 0).ravel()
-        seats = np.argsort(~real, kind="stable")[: round_up(real.sum(), 64)]
+        seats = marked_first(tokens > 0, 64)
         pieces, cases = np.divmod(
             np.pad(tokens, ((0, 0), (1, 0)), constant_values=BOUNDARY * CASES).astype(np.int64), CASES
         )

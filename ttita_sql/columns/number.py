@@ -24,13 +24,18 @@ def bin_starts(ordered: np.ndarray) -> np.ndarray:
     if len(distinct) <= bins:
         return firsts
     tails = np.array([share for share in (0.001, 0.003, 0.008) if share * count >= 10])
-    ranks = (np.r_[np.arange(bins) / bins, tails, 1 - tails] * count).astype(int)
     masses = np.argsort(-repeats, kind="stable")[:16]
     masses = masses[repeats[masses] >= max(5, count / 100)]
+    # Quantiles of the rest, or a column of mostly zeros would have few bins for the values that matter.
+    rest = ordered[~np.isin(ordered, distinct[masses])] if len(masses) < len(distinct) else ordered
+    bins = int(np.clip(np.sqrt(len(rest)), 4, MAX_BINS - len(masses)))
+    cuts = np.r_[
+        ordered[0], rest[np.arange(bins) * len(rest) // bins], ordered[(np.r_[tails, 1 - tails] * count).astype(int)]
+    ]
     steps = np.diff(distinct)
     widest = np.argsort(-steps, kind="stable")[:4]
     wide = widest[steps[widest] > 0.05 * (distinct[-1] - distinct[0])] + 1
-    starts = np.unique(np.r_[np.searchsorted(distinct, ordered[ranks]), masses, masses + 1, wide])
+    starts = np.unique(np.r_[np.searchsorted(distinct, cuts), masses, masses + 1, wide])
     return firsts[starts[starts < len(distinct)]]
 
 
@@ -78,7 +83,8 @@ class NumberCodec:
 
     def encode(self, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Bins [rows], and features [rows, 5]: the standardized value, its position among the knots, three phases."""
-        numbers = np.nan_to_num(as_numbers(known), nan=self.mean * self.unit)
+        numbers = as_numbers(known)
+        numbers[~np.isfinite(numbers)] = self.mean * self.unit
         with np.errstate(over="ignore"):
             scaled = (numbers / self.unit).clip(self.knots[0], self.knots[-1])
         position = np.interp(scaled, self.knots, np.arange(len(self.knots)))

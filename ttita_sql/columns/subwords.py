@@ -19,7 +19,8 @@ from .privacy import remove_private
 from .tokens import SPECIAL_TOKENS, Tokenizer, Tokens, sum_runs
 from .values import most_common
 
-LOWER, TITLE, UPPER = range(CASES)
+LOWER, TITLE, UPPER, BLANK, OTHER = range(CASES + 2)
+CASED_POINTS = 0x2000  # the alphabets with capitals lie below this
 CUT = "\ufdd0"  # a Unicode noncharacter that keeps pieces from spanning a change of case
 SPACE = "\u2581"  # SentencePiece's spelling of a space
 MAX_ALPHABET = 4_000  # rarer characters are spelled in bytes
@@ -29,9 +30,11 @@ MAX_PIECE_LENGTH = 16
 @cache
 def case_pairs() -> dict[int, int]:
     """Capitals and their small letters, where the mapping can be undone: not 'İ' or the Kelvin sign."""
-    capitals = (letter for letter in map(chr, range(0x2000)) if letter.isupper())
+    pairs = ((letter, letter.lower()) for letter in map(chr, range(CASED_POINTS)))
     return {
-        ord(c): ord(c.lower()) for c in capitals if len(c.lower()) == 1 and c.lower() != c and c.lower().upper() == c
+        ord(big): ord(small)
+        for big, small in pairs
+        if len(small) == 1 and small != big == small.upper() and ord(small) < CASED_POINTS
     }
 
 
@@ -39,10 +42,22 @@ def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le"), np.uint32)
 
 
-def cut_at_case_changes(words: pa.Array) -> pa.Array:
+@cache
+def letter_cases() -> np.ndarray:
+    """By code point, LOWER or UPPER for the letters of `case_pairs`, BLANK for white space, and else OTHER."""
+    cases = np.full(CASED_POINTS + 1, OTHER, np.uint8)
+    cases[list(case_pairs())], cases[list(case_pairs().values())] = UPPER, LOWER
+    cases[code_points(" \t\n\f\r")] = BLANK
+    return cases
+
+
+def cut_at_case_changes(points: np.ndarray) -> np.ndarray:
     """'iPhone' and 'SUVs' become 'i|Phone' and 'SUV|s', so that each piece has one of the three cases."""
-    words = pc.replace_substring_regex(words, r"([^\p{Lu}\s])(\p{Lu})", rf"\1{CUT}\2")
-    return pc.replace_substring_regex(words, r"(\p{Lu}\p{Lu})(\p{Ll})", rf"\1{CUT}\2")
+    cases = letter_cases().take(points, mode="clip")
+    capital = cases == UPPER
+    cuts = capital[1:] & ~capital[:-1] & (cases[:-1] != BLANK)
+    cuts[1:] |= (cases[2:] == LOWER) & capital[1:-1] & capital[:-2]
+    return np.insert(points, 1 + np.flatnonzero(cuts), ord(CUT))
 
 
 @dataclass
@@ -109,10 +124,12 @@ class Subwords(Tokenizer):
         return widths
 
     @cached_property
-    def folding(self) -> dict[int, int]:
-        """A letter that is spelled in bytes keeps its case in them."""
-        unknown = self.processor.unk_id()
-        return {big: small for big, small in case_pairs().items() if self.processor.piece_to_id(chr(small)) != unknown}
+    def small_letters(self) -> np.ndarray:
+        """By code point, what a capital folds to, and else zero. A letter that is spelled in bytes keeps its case."""
+        folded = np.zeros(CASED_POINTS + 1, np.uint32)
+        for big, small in case_pairs().items():
+            folded[big] = small * (self.processor.piece_to_id(chr(small)) != self.processor.unk_id())
+        return folded
 
     def encode(self, texts: pa.Array, limit: int) -> Tokens:
         prefixes = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(texts, 0, limit * MAX_PIECE_LENGTH))
@@ -123,12 +140,12 @@ class Subwords(Tokenizer):
         return Tokens(by_word.flat, lengths).take(np.arange(len(texts)), limit)
 
     def _encode_words(self, words: pa.Array) -> Tokens:
-        spaced = [" " + word for word in cut_at_case_changes(words).to_pylist()]
-        folded = [word.translate(self.folding) for word in spaced]
-        encoded = self.processor.encode(folded, num_threads=1)
+        points = cut_at_case_changes(code_points(" ".join(["", *words.to_pylist()])))
+        small = self.small_letters.take(points, mode="clip")
+        folded = np.where(small, small, points).tobytes().decode("utf-32-le")
+        encoded = self.processor.encode([" " + word for word in folded.split(" ")[1:]], num_threads=1)
         pieces = np.fromiter(chain.from_iterable(encoded), np.int32)
-        is_capital = code_points("".join(spaced)) != code_points("".join(folded))
-        capitals = sum_runs(is_capital, self.widths[pieces])
+        capitals = sum_runs(small > 0, self.widths[pieces])
         cases = np.where(capitals > 1, UPPER, np.where(capitals == 1, TITLE, LOWER))
         kept = pieces != self.processor.piece_to_id(CUT)
         lengths = sum_runs(kept, np.fromiter(map(len, encoded), np.int64))

@@ -21,7 +21,8 @@ def ranks_within(lengths: np.ndarray) -> np.ndarray:
 
 
 def sum_runs(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.diff(np.r_[0, values.cumsum()][np.r_[0, lengths.cumsum()]])
+    upto, ends = np.concatenate([[0], values.cumsum()]), lengths.cumsum()
+    return np.asarray(upto[ends] - upto[ends - lengths])
 
 
 class Tokens(NamedTuple):

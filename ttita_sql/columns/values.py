@@ -40,7 +40,7 @@ def is_time(arrow_type: pa.DataType) -> bool:
 
 
 def to_mask(array: pa.Array) -> np.ndarray:
-    return np.array(array.fill_null(False), dtype=bool)
+    return np.array(array.fill_null(False) if array.null_count else array, dtype=bool)
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ..columns.values import as_text, gaps, plain, to_mask
 from ..errors import TtitaError, find_name
-from ..imputer.steps import Progress, Steps, finish, on_compute_thread
+from ..imputer.steps import Progress, Steps, finish
 from .impute_query import impute_query
 from .plan import Plan
 from .progress import ProgressBar
@@ -21,6 +21,7 @@ from .sessions import Call, find_session
 if TYPE_CHECKING:
     from ..imputer.filling import Filled
 
+CELL = pa.struct({"value": pa.string(), "confidence": pa.float64(), "low": pa.string(), "high": pa.string()})
 _unpack = lru_cache(maxsize=32)(Plan.unpack)
 _tally_lock = threading.Lock()
 
@@ -62,7 +63,7 @@ def fill_table(
     from ..imputer.filling import Request, fill
 
     masks = {target.name: wanted[:, i] for i, target in enumerate(plan.targets)}
-    return on_compute_thread(fill(plan.parts(), table, Request(plan.options, masks, draw, twins)))
+    return fill(plan.parts(), table, Request(plan.options, masks, draw, twins))
 
 
 def wanted_masks(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -74,13 +75,8 @@ def as_cells(plan: Plan, filled: dict[str, "Filled"]) -> pa.Array:
     structs = []
     for target in plan.targets:
         value, confidence, low, high = filled[target.name]
-        fields = [
-            as_text(value).cast(pa.string()),
-            confidence,
-            as_text(low).cast(pa.string()),
-            as_text(high).cast(pa.string()),
-        ]
-        structs.append(pa.StructArray.from_arrays(fields, ["value", "confidence", "low", "high"]))
+        fields = [as_text(value), confidence, as_text(low), as_text(high)]
+        structs.append(pa.StructArray.from_arrays(fields, CELL.names).cast(CELL))
     rows, count = len(structs[0]), len(structs)
     by_row = pa.concat_arrays(structs).take(np.arange(rows * count).reshape(count, rows).T.ravel())
     return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * count, by_row)

@@ -11,13 +11,13 @@ from .sessions import Call
 
 def missing(call: Call, source: Source) -> Steps[Rows]:
     yield from ()
-    return describe_missing(source.table(), source.sql_types, TrainOptions.parse(call.arguments))
+    return describe_missing(source.table(), source.sql_types, TrainOptions.parse(call.options()))
 
 
 def evaluate(call: Call, source: Source) -> Steps[Rows]:
     from ..evaluation.comparison import compare_methods
 
-    options = TrainOptions.parse(call.arguments)
+    options = TrainOptions.parse(call.options())
     return (yield from on_compute_thread(compare_methods(source.table(), source.sql_types, options)))
 
 
@@ -26,7 +26,7 @@ def importance(call: Call, source: Source) -> Steps[Rows]:
     from ..imputer.filling import Part
 
     registry, name = Registry(call), model_name(call.arguments, call.database)
-    asked, table, rows = FillOptions.parse(call.arguments), source.table(), []
+    asked, table, rows = FillOptions.parse(call.options()), source.table(), []
     for version, targets in registry.resolve(name, asked.version, asked.target):
         options = TrainOptions.parse(version.summary["options"] | {"device": asked.device})
         part = Part(registry.load(version.id), targets)

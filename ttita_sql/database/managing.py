@@ -24,10 +24,10 @@ GROWTH = 1.25
 def train(call: Call, source: Source) -> Steps[Rows]:
     from ..imputer import training
 
-    registry, given = Registry(call), call.arguments
-    name = model_name(given, call.database)
-    retrain = one_of(RETRAIN)("retrain", given.pop("retrain", "changed"))
-    prune = flag("prune", given.pop("prune", False))
+    registry, given = Registry(call), call.options("retrain", "prune")
+    name = model_name(call.arguments, call.database)
+    retrain = one_of(RETRAIN)("retrain", call.arguments.get("retrain", "changed"))
+    prune = flag("prune", call.arguments.get("prune", False))
     options = TrainOptions.parse(given)
     plan = training.plan_training(select_columns(source.table(), source.sql_types, options), options)
     identity = _identity(plan, source)
@@ -135,6 +135,6 @@ def models(call: Call, source: Source) -> Steps[Rows]:
 def drop(call: Call, source: Source) -> Steps[Rows]:
     yield from ()
     registry, name = Registry(call), model_name(call.arguments, call.database)
-    versions = registry.require(name, FillOptions.parse(call.arguments).version)
+    versions = registry.require(name, FillOptions.parse(call.options()).version)
     registry.drop(versions)
     return [{"model": each.model, "version": each.version} for each in versions]

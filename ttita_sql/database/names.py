@@ -39,9 +39,8 @@ def name_parts(name: str) -> list[str]:
 
 
 def model_name(arguments: dict[str, Any], database: str) -> str:
-    """Takes `model` and `source` out of a call's arguments, and gives the name of the model that they mean."""
-    source, model = arguments.pop("source", None), arguments.pop("model", None)
-    name = source if model is None else model
+    """The model that a call means, by default its source's, in one spelling for all the ways to write it."""
+    name = arguments.get("model", arguments.get("source"))
     if not isinstance(name, str) or not name.strip():
         raise TtitaError(f"A model's name must be a non-empty string, not {name!r}.")
     *place, table = (part.lower() for part in name_parts(name))

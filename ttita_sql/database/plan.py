@@ -52,7 +52,7 @@ class Plan:
     @classmethod
     def make(cls, call: Call) -> "Plan":
         name = model_name(call.arguments, call.database)
-        options = FillOptions.parse(call.arguments)
+        options = FillOptions.parse(call.options())
         parts = Registry(call).resolve(name, options.version, options.target)
         conditions = _conditions(options.fill_where, [target for _, names in parts for target in names])
         targets = [
@@ -73,7 +73,7 @@ class Plan:
 
     @cached_property
     def options(self) -> FillOptions:
-        return FillOptions.parse(self.call.arguments)
+        return FillOptions.parse(self.call.options())
 
     @property
     def model_ids(self) -> list[str]:

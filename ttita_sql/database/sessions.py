@@ -61,6 +61,10 @@ class Call:
         call.arguments = {name: value for name, value in (call.arguments or {}).items() if value is not None}
         return call
 
+    def options(self, *handled: str) -> dict[str, Any]:
+        """The arguments that are the imputer's to parse: all but the two names, and those already `handled`."""
+        return {name: value for name, value in self.arguments.items() if name not in ("source", "model", *handled)}
+
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A side connection, which commits on its own. The caller's is busy with the query that called us."""
         connection = find_session(self.connection).connection()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import duckdb
@@ -13,7 +14,7 @@ from ..columns.values import plain, to_mask
 from ..errors import TtitaError
 from ..imputer.options import text
 from ..imputer.steps import Progress, Steps, part_of
-from .imputing import as_cells, fill_table, wanted_masks
+from .imputing import CELL, as_cells, fill_table, wanted_masks
 from .jobs import Rows, Source
 from .names import name_parts, quote
 from .plan import Plan
@@ -33,13 +34,14 @@ class Place(NamedTuple):
 
 
 def materialize(call: Call, source: Source) -> Steps[Rows]:
-    given = call.arguments
-    origin = _find_source(given["source"], given.pop("found", []), call.database, given.pop("schema"))
-    view = _place_view(given.pop("view_name", None), origin)
-    plan, registry = Plan.make(call), Registry(call, origin.database)
+    given, options = call.arguments, call.options("found", "schema", "view_name")
+    origin = _find_source(given["source"], given.get("found", []), call.database, given["schema"])
+    view = _place_view(given.get("view_name"), origin)
+    plan = Plan.make(replace(call, arguments=options | {"model": given.get("model", given["source"])}))
+    registry = Registry(call, origin.database)
     registry.require_writable()
     setup = json.dumps(
-        [origin[1:], view[1:], plan.model_ids, call.arguments | {"device": None}, source.sql_types], sort_keys=True
+        [origin[1:], view[1:], plan.model_ids, options | {"device": None}, source.sql_types], sort_keys=True
     )
     fills = "fills_" + hashlib.sha256(setup.encode()).hexdigest()[:24]
     queries = ViewQueries(plan, quote(*origin[1:]), quote(SCHEMA, fills), source.sql_types)
@@ -145,8 +147,7 @@ def _batches(cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[float, float, 
 
 
 def _predict(cursor: duckdb.DuckDBPyConnection, plan: Plan) -> Steps[pa.Table]:
-    cell = pa.struct({"value": pa.string(), "confidence": pa.float64(), "low": pa.string(), "high": pa.string()})
-    schema = pa.schema({"key": pa.large_string(), "cells": pa.list_(cell)})
+    schema = pa.schema({"key": pa.large_string(), "cells": pa.list_(CELL)})
     parts = [schema.empty_table()]
     for start, end, rows in _batches(cursor):
         yield Progress("Imputing", start)

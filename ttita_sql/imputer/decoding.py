@@ -12,7 +12,8 @@ from ..columns.hashing import mix, uniform
 from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec
 from ..columns.tokens import VOCABULARY_BLOCK, Tokenizer
 from ..network.decoder import Decoder, Memory
-from ..network.layers import Seats, compute_dtype, lookup
+from ..network.kernels import compute_dtype, lookup
+from ..network.layers import Seats
 from ..network.shapes import BOUNDARY, CASES
 
 NOISE_BITS = 16
@@ -136,9 +137,7 @@ class Writer:
         else:
             words = source.tokens[self.owners]
             last, used = words == pieces[:, -1:], self.marks[:, 1]
-            pointer = (
-                decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)) * members
-            )
+            pointer = decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)) * members
             self.marks[:, 0] = last
             probabilities.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])
         self.expected.index_add_(0, self.leaders // self.search.candidates, probabilities)

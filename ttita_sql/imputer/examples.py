@@ -56,7 +56,8 @@ class Examples:
         known = cells.known[rows]
         asked = known & hidden & self.is_target
         answers = [cells.answer(i, rows, asked[:, i]) for i in self.texts if asked[:, i].any()]
-        return Example(cells.batch(rows, known & ~hidden, wave_gap), cells.asked(asked), answers)
+        batch = cells.batch(rows, known & ~hidden, None if answers else asked, wave_gap)
+        return Example(batch, cells.asked(asked), answers)
 
     def batches(self, rows: np.ndarray, size: int) -> Iterator[Example]:
         """The rows in batches of similar length, in random order."""

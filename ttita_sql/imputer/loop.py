@@ -18,9 +18,9 @@ from .devices import training_precision
 from .examples import Example, Examples
 from .optimizer import Gradients, Optimizer
 from .recipe import Recipe
-from .schedule import Schedule, plan_schedule
+from .schedule import Schedule
 from .steps import Progress, Steps
-from .workers import shard_count, side_by_side
+from .workers import side_by_side
 
 PATIENCE = 3  # checks without a new best
 PATIENT_STEPS = 100
@@ -47,11 +47,11 @@ def fit(
     training_rows: np.ndarray,
     check_rows: np.ndarray,
     recipe: Recipe,
+    schedule: Schedule,
     seed: int,
     deadline: float,
 ) -> Steps[int]:
     """Leaves the best weights in `network`, and returns their step. `deadline` is on the clock of `time.monotonic`."""
-    schedule = plan_schedule(cells, recipe, len(training_rows))
     while True:
         try:
             return (yield from _descend(network, cells, training_rows, check_rows, recipe, schedule, seed, deadline))
@@ -78,7 +78,7 @@ def _descend(
     checked = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))
     checks = list(examples.batches(np.resize(examples.random.permutation(check_rows), checked), schedule.batch_size))
     average = copy.deepcopy(network).eval()
-    optimizer, shards = Optimizer(network.train(), recipe), shard_count(cells.device)
+    optimizer, shards = Optimizer(network.train(), recipe), schedule.shards
     generators = [torch.Generator(cells.device).manual_seed(seed + shard) for shard in range(shards)]
     stream = examples.endless(training_rows, math.ceil(schedule.batch_size / shards))
     upcoming = list(islice(stream, shards))
@@ -94,14 +94,16 @@ def _descend(
     for step in count(1):
         now = time.monotonic()
         done = min(1, max(step / schedule.steps, (now - started) / max(deadline - started, 1e-9)))
-        running = side_by_side([partial(gradients, *each) for each in zip(upcoming, generators, strict=True)], cells.device)
+        running = side_by_side(
+            [partial(gradients, *each) for each in zip(upcoming, generators, strict=True)], cells.device
+        )
         upcoming = list(islice(stream, shards))  # cut while the workers compute
-        pace = min(step / 20, 1, 0.02 + 1.5 * (1 - done)) if recipe.modern_optimizer else 1
+        pace = schedule.pace(step, done) if recipe.modern_optimizer else 1
         optimizer.step(list(running), recipe.learning_rate * pace)
         checking = step % schedule.check_every == 0 or done == 1
         if checking or step % AVERAGE_EVERY == 0:
             # Averaged weights score as if the rate had already decayed, so an early stop loses little.
-            span = min(schedule.steps / 15, step / 4) / AVERAGE_EVERY if recipe.modern_optimizer else 1
+            span = min(schedule.averaged_steps, step / 4) / AVERAGE_EVERY if recipe.modern_optimizer else 1
             # On a worker too: this thread's own OpenMP team would go on spinning, and take the workers' cores.
             list(side_by_side([partial(torch._foreach_lerp_, averaged, current, 1 / max(1, span))], cells.device))
         if checking:

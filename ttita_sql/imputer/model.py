@@ -1,6 +1,7 @@
 """A trained model."""
 
 import json
+import threading
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
@@ -12,6 +13,8 @@ from ..columns.layout import Layout
 from ..network.model import Network
 from ..network.shapes import Architecture
 from .stored import FORMAT, StoredModel, checksum, require_intact
+
+_random_state_lock = threading.Lock()  # first weights come from the process's one generator
 
 
 @dataclass
@@ -40,7 +43,7 @@ def log_odds(probability: np.ndarray) -> np.ndarray:
 
 
 def build_network(layout: Layout, architecture: Architecture, seed: int = 0) -> Network:
-    with torch.random.fork_rng(devices=[]):
+    with _random_state_lock, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         vocabulary = layout.tokenizer.size if layout.tokenizer else 0
         return Network(layout.shapes, architecture, vocabulary, layout.panel is not None).eval()

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from ..columns.cells import Cells, round_up
+from ..columns.cells import Cells
 from ..columns.hashing import mix
 from ..columns.text import TextCodec
 from ..columns.tokens import Tokens
 from ..network.decoder import Memory
 from ..network.model import Network
-from ..network.shapes import Batch
+from ..network.shapes import Batch, round_up
 from .decoding import GREEDY, Search, Vocabulary, Writer
 from .devices import batch_scale, decoding_precision
 from .steps import Progress, Steps
@@ -64,7 +64,7 @@ def predict_cells(
         padded = np.resize(places, round_up(len(places), 32))
         predictions = []
         with torch.inference_mode():
-            vectors = network(cells.batch(rows[padded], visible[padded])).vectors
+            vectors = network(cells.batch(rows[padded], visible[padded], asked[padded])).vectors
             for head in network.cell_heads:
                 wanted = asked[places][:, head.column_list]
                 if not wanted.any():

@@ -34,7 +34,7 @@ class Recipe:
 
 
 TEXT = Architecture(width=128, heads=2, encoder_layers=1, decoder_layers=2, feed_forward=256, dropout=0.125)
-CELLS = Architecture(width=64, heads=2, encoder_layers=3, feed_forward=128)
+CELLS = Architecture(width=64, heads=4, encoder_layers=3, feed_forward=128)
 TTITA = Architecture(
     "context", decoder_layers=6, feed_forward=1024, dropout=0.1, copy=False, shared_memory=False, distributions=False
 )
@@ -56,14 +56,14 @@ PAPER_RECIPE = Recipe(
 RECIPES = {
     "auto": {
         "text": Recipe(
-            TEXT, 64, 25, 3e-3, work=88, min_steps=200, weight_decay=0.3, hide_inputs=0.03, max_rows=200_000
+            TEXT, 128, 25, 4e-3, work=88, min_steps=200, weight_decay=0.3, hide_inputs=0.03, max_rows=200_000
         ),
         "cells": Recipe(
             CELLS,
-            256,
-            36,
+            512,
+            44,
             5e-3,
-            work=51,
+            work=59,
             min_steps=300,
             weight_decay=0.05,
             hide_inputs=0.03,
@@ -71,13 +71,13 @@ RECIPES = {
             read_tokens=64,
         ),
         "panel": Recipe(
-            replace(CELLS, encoder_layers=2),
-            256,
+            replace(CELLS, heads=2, encoder_layers=2),
+            512,
             20,
             4e-3,
-            work=45,
+            work=42,
             min_steps=300,
-            weight_decay=0.05,
+            weight_decay=0.3,
             hide_inputs=0.03,
             vocabulary=2_000,
             read_tokens=64,

@@ -16,8 +16,8 @@ class Progress(NamedTuple):
 
 Steps = Generator[Progress, None, Result]
 
-# DuckDB calls from any of its threads, and each would start its own OpenMP team. More teams than cores makes
-# every small operation wait. One thread also keeps PyTorch's thread-local modes away from the caller's.
+# DuckDB calls from any of its threads, the caller's included. A thread of its own keeps a training clear of the
+# caller's PyTorch modes, and of a new OpenMP team for each of those threads.
 _compute_threads: dict[int, ThreadPoolExecutor] = {}  # by process id, since threads do not survive a fork
 
 

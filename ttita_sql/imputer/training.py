@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,13 @@ from .model import Model, build_network
 from .options import TrainOptions
 from .recipe import Recipe, choose_recipe
 from .sampling import Sample, draw_sample, shared_gaps
+from .schedule import FINISHING_STEPS, plan_schedule
 from .selection import Selection
 from .steps import Progress, Steps, part_of
 
 # The part of max_seconds that training may take. Scoring needs the rest.
 TRAINING_SHARE = 0.85
+MIN_FINISHING_SHARE = 0.04  # fewer held-out rows than this would add nothing to the training rows
 
 
 @dataclass
@@ -38,6 +40,11 @@ class TrainingPlan:
     sample: Sample
     device: torch.device
     started: float
+
+    def deadline(self, share: float = 1) -> float:
+        """When this share of the training must be done."""
+        limit = self.options.max_seconds
+        return math.inf if limit is None else self.started + share * TRAINING_SHARE * limit
 
 
 class Trained(NamedTuple):
@@ -68,26 +75,37 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     network = build(layout, recipe.architecture, options.seed)
     if network.decoder is not None and recipe.modern_optimizer:
         network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)
-    deadline = math.inf if options.max_seconds is None else plan.started + TRAINING_SHARE * options.max_seconds
     useful = cells.known[:, layout.targets()].sum(1) > 0
     training, checking = np.flatnonzero(useful & ~sample.held_out), np.flatnonzero(useful & sample.held_out)
     network.to(plan.device)
+    schedule = plan_schedule(cells, recipe, len(training))
+    finishing = recipe.modern_optimizer and len(checking) > MIN_FINISHING_SHARE * len(training)
+    first, share = (schedule.before_finishing(), 1 - FINISHING_STEPS) if finishing else (schedule, 1)
+    fitted = 0.93 * share  # the progress by then
     steps = yield from part_of(
-        fit(network, cells, training, checking, recipe, options.seed, deadline), "Training", 0.02, 0.93
+        fit(network, cells, training, checking, recipe, first, options.seed, plan.deadline(share)),
+        "Training",
+        0.02,
+        fitted,
     )
     model = Model(
         layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, {}, networks={plan.device: network}
     )
-    scores = yield from part_of(calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", 0.93, 0.97)
+    scores = yield from part_of(
+        calibrate(model, cells, known, sample.held_out, recipe.fallback), "Scoring", fitted, fitted + 0.05
+    )
     train_rows = {name: int(cells.known[training, layout.index(name)].sum()) for name in scores}
-    if recipe.modern_optimizer and len(checking) > 0.15 * useful.sum():
-        # A small table held out a large share. Now that those rows have scored the model, it learns from them too.
-        brief = replace(recipe, steps=1 + steps // 3, learning_rate=recipe.learning_rate / 2)
+    if finishing:
+        # Now that the held-out rows have scored the model it learns from them too, twice as often so that they catch up.
+        rows, last = np.r_[training, checking, checking], schedule.finishing(steps)
         yield from part_of(
-            fit(network, cells, np.flatnonzero(useful), checking, brief, options.seed, deadline), "Training", 0.97, 0.99
+            fit(network, cells, rows, checking, recipe, last, options.seed + 1, plan.deadline()),
+            "Training",
+            fitted + 0.05,
+            0.98,
         )
     if recipe.architecture.distributions:
-        yield from part_of(fit_posteriors(model, cells), "Scoring", 0.99, 1)
+        yield from part_of(fit_posteriors(model, cells), "Scoring", 0.98, 1)
     model.weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
     return Trained(model, scores, train_rows)
 

@@ -1,4 +1,4 @@
-"""Runs batches side by side on a CPU, and in smaller pieces when a GPU runs out of memory."""
+"""The threads that run the network: side by side on a CPU, and in smaller pieces when a GPU runs out of memory."""
 
 import operator
 import os
@@ -7,29 +7,43 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
 Result = TypeVar("Result")
 MAX_WORKERS = 4  # more would only wait for the interpreter's lock
-CPU_SHARDS = 2  # of a training batch. Fixed, so that the number of cores does not change what a model learns from.
+CPU_SHARDS = 2  # of a training batch. Fixed, so that the number of cores does not change the rows of a step.
+_starting = threading.Lock()
+
+
+class Pool(NamedTuple):
+    executor: ThreadPoolExecutor
+    size: int
+
+
+def _pool(most_workers: int) -> Pool:
+    with _starting:
+        threads = torch.get_num_threads()
+        return _start_pool(threads, min(threads, most_workers), os.getpid())  # threads do not survive a fork
 
 
 @cache
-def _pool(threads: int, count: int, process_id: int) -> ThreadPoolExecutor:
+def _start_pool(threads: int, size: int, process_id: int) -> Pool:
     """These operations are too small to split well among cores, so each worker gets its share of them instead."""
-    pool, ready = ThreadPoolExecutor(count, thread_name_prefix="ttita-batch"), threading.Barrier(count)
+    # Once glibc has freed a block this large it keeps smaller ones for reuse, instead of faulting them in at each step.
+    np.empty(31 * 2**20, np.uint8)
+    executor, ready = ThreadPoolExecutor(size, thread_name_prefix="ttita-batch"), threading.Barrier(size)
 
     def take_share(_: int) -> None:
         torch.get_num_threads()  # a thread's first use would otherwise undo the next line
-        torch.set_num_threads(threads // count)
+        torch.set_num_threads(threads // size)
         ready.wait()
 
-    list(pool.map(take_share, range(count)))
+    list(executor.map(take_share, range(size)))
     torch.set_num_threads(threads)  # the calls above also changed the default for new threads
-    return pool
+    return Pool(executor, size)
 
 
 def shard_count(device: torch.device) -> int:
@@ -37,30 +51,22 @@ def shard_count(device: torch.device) -> int:
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]], device: torch.device) -> Iterator[Result]:
-    """Starts the parts of a training step at once on a CPU. Elsewhere each runs when its result is asked for."""
-    if device.type != "cpu":
-        return (task() for task in tasks)
-    threads = torch.get_num_threads()
-    return _pool(threads, min(threads, CPU_SHARDS), os.getpid()).map(operator.call, tasks)
+    """Starts the parts of a training step. The caller is free until it asks for their results."""
+    return _pool(shard_count(device)).executor.map(operator.call, tasks)
 
 
 def run_batches(
     work: Callable[[np.ndarray], Result], batches: list[np.ndarray], device: torch.device
 ) -> Iterator[Result]:
     """Results in the order of the batches' rows. `work` enters PyTorch's modes itself, as they are per thread."""
-    if device.type != "cpu":
-        for batch in batches:
-            yield from _within_memory(work, batch)
-        return
-    count = min(torch.get_num_threads(), MAX_WORKERS)
-    pool = _pool(torch.get_num_threads(), count, os.getpid())
-    running: deque[Future[Result]] = deque()
+    pool = _pool(MAX_WORKERS if device.type == "cpu" else 1)
+    running: deque[Future[list[Result]]] = deque()
     for batch in batches:
-        running.append(pool.submit(work, batch))
-        if len(running) > count:
-            yield running.popleft().result()
+        running.append(pool.executor.submit(_within_memory, work, batch))
+        if len(running) > pool.size:
+            yield from running.popleft().result()
     for future in running:
-        yield future.result()
+        yield from future.result()
 
 
 def _within_memory(work: Callable[[np.ndarray], Result], batch: np.ndarray) -> list[Result]:

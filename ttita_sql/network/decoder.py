@@ -6,19 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import (
-    BLOCKED,
-    Block,
-    Dropout,
-    FeedForward,
-    KeyProjection,
-    Keys,
-    Rotation,
-    Seats,
-    compute_dtype,
-    lookup,
-    norm,
-)
+from .kernels import compute_dtype, linear, lookup, norm
+from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Linear, Rotation, Seats
 from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
 
 
@@ -65,11 +54,11 @@ class Decoder(nn.Module):
         self.token_bias = nn.Parameter(torch.zeros(vocabulary))
         if self.copies:
             self.cases = nn.Parameter(torch.zeros(CASES, width))
-            self.condition = nn.Linear(width, width, bias=False)
-            self.copy_query = nn.Linear(width, width + 4)
+            self.condition = Linear(width, width, bias=False)
+            self.copy_query = Linear(width, width + 4)
             self.case_head = FeedForward(2 * width + CASES, width // 2, CASES)
         else:
-            self.output = nn.Linear(width, vocabulary, bias=False)
+            self.output = Linear(width, vocabulary, bias=False)
 
     def remember(self, encoding: Encoding, words: Words | None, column: int) -> Memory:
         keys = [projection(encoding.memory, encoding.mask) for projection in self.projections]
@@ -102,8 +91,8 @@ class Decoder(nn.Module):
 
     def logits(self, hidden: Tensor, embedding: Tensor) -> Tensor:
         if self.copies:
-            return F.linear(hidden * (2 * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
-        return F.linear(hidden, self.output.weight, self.token_bias)  # [N, V]
+            return linear(hidden * (2 * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
+        return linear(hidden, self.output.weight, self.token_bias)  # [N, V]
 
     def point(self, hidden: Tensor, source: Source, seats: Seats, last: Tensor, before: Tensor, used: Tensor) -> Tensor:
         """Probabilities of copying each word, [N, W]. The first is that of not copying.
@@ -139,7 +128,9 @@ class Decoder(nn.Module):
             pointer = self.point(hidden, source, seats, seats.pack(equal), seats.pack(before), seats.pack(used))
             owner = answer.seats // length
             copied = pointer[:, 1:] * (source.tokens[owner, 1:] == wanted[:, None])
-            log_likelihood = torch.logaddexp(log_likelihood + (pointer[:, 0] + 1e-30).log(), (copied.sum(-1) + 1e-12).log())
+            log_likelihood = torch.logaddexp(
+                log_likelihood + (pointer[:, 0] + 1e-30).log(), (copied.sum(-1) + 1e-12).log()
+            )
             shares = (copied / log_likelihood.exp()[:, None]).detach()
             case_logits = self.case_logits(hidden, lookup(embedding, wanted), shares, source.cases[owner, 1:])
             case_loss = F.cross_entropy(case_logits.float(), seats.pack(answer.cases[:, 1:]), reduction="none")

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import Block, Dropout, FeedForward, KeyProjection, Seats, compute_dtype, lookup, norm, random_table
+from .kernels import compute_dtype, lookup, norm
+from .layers import Block, Dropout, FeedForward, KeyProjection, Linear, Seats, random_table
 from .shapes import CASES, MAX_READ_TOKENS, PADDING, Architecture, Batch, ColumnShape, Encoding, Waves, Words
 
 NUMBER_FEATURES = 5  # standardized value, position among the knots, and three phases
@@ -101,25 +102,39 @@ class WordEncoder(nn.Module):
 
 
 class WaveEncoder(nn.Module):
-    """A token per other wave, from its cells and its distance in time."""
+    """A token per other wave, from its cells, how they differ from the row's and its distance in time."""
 
     def __init__(self, columns: list[ColumnShape], architecture: Architecture) -> None:
         super().__init__()
         width, targets = architecture.width, sum(column.head == "number" for column in columns)
         self.cells = CellEmbedding(columns, width)
-        self.time = nn.Linear(WAVE_TIME_FEATURES + targets, width)
-        self.summary = nn.Linear(3 * targets + 3, width)
+        self.time = Linear(WAVE_TIME_FEATURES + targets, width)
+        self.contrast = Linear(2 * len(columns), width, bias=False)
+        self.summary = Linear(3 * targets + 3, width)
         self.feed_forward = FeedForward(width, architecture.feed_forward)
         self.keys = KeyProjection(width, architecture.heads, shared=True)
 
-    def forward(self, waves: Waves) -> tuple[Tensor, Tensor, Tensor]:
+    def contrasts(self, batch: Batch, waves: Waves) -> Tensor:
+        """How each wave's cells differ from the row's own, [B, K, 2 * C]: a wave in the same job says more of its hours."""
+        both = waves.visible & batch.visible[:, None]
+        values = self.cells.number_features[:, 0]
+        change = (waves.features[..., values] - batch.features[:, None, values]).clamp(-3, 3)
+        changes = change.new_zeros(both.shape).index_copy(2, self.cells.numbers, change)
+        same = (
+            (waves.codes == batch.codes[:, None]).float().index_copy(2, self.cells.numbers, (-2 * change.abs()).exp())
+        )
+        return torch.cat([changes * both, (2 * same - 1) * both], -1)
+
+    def forward(self, batch: Batch, waves: Waves) -> tuple[Tensor, Tensor, Tensor]:
         """Tokens [B, 1 + K, D] with their mask, and a summary [B, D] that is also the first token."""
         offset = waves.steps[:, 1:] - waves.steps[:, :1]
         distance = offset.abs()
         # Smooth in the distance, so that distances never seen in training fall between those that were.
         near = torch.stack([distance.log1p(), 2 / (1 + distance), 2 * (-distance).exp(), (-distance / 4).exp()], -1)
         time = torch.cat([near, near * offset.sign()[..., None], waves.period_means[:, 1:]], -1)
-        x = self.cells.summed(waves.visible, waves.codes, waves.features) + self.time(time)
+        # A wave's own cells are turned down, since they also let the network recognize an entity and memorize it.
+        own = 0.3 * self.cells.summed(waves.visible, waves.codes, waves.features)
+        x = own + self.contrast(self.contrasts(batch, waves)) + self.time(time)
         x = x + self.feed_forward(x)
         present = waves.present.float()
         count = present.sum(1, keepdim=True)
@@ -154,14 +169,16 @@ class RowEncoder(nn.Module):
             own[:, :, 0] = False  # the opening boundary belongs to no cell
             cells = cells + (own.to(words.dtype) @ words) / own.sum(-1, keepdim=True).clamp(min=1)
         if self.waves is not None and batch.waves is not None:
-            tokens, wave_mask, summary = self.waves(batch.waves)
+            tokens, wave_mask, summary = self.waves(batch, batch.waves)
             wave_keys = self.waves.keys(tokens, wave_mask)
             cells = cells + summary[:, None]
         # The row's mean gives a hidden cell something to go on before attention has learned where to look.
         x = (cells + cells.sum(1, keepdim=True) / math.sqrt(4 * columns)).flatten(0, 1).to(compute_dtype(cells))
+        needed = None
         for block in self.blocks:
-            x = block(x, Seats(rows, columns), wave_keys)
-        vectors = norm(x.float()).view(rows, columns, -1)
+            needed = batch.needed if block is self.blocks[-1] else None
+            x = block(x, Seats(rows, columns), wave_keys, needed=needed)
+        vectors = Seats(rows, columns, needed).spread(norm(x.float()))
         mask = torch.ones_like(batch.visible)
         if words is None:
             return Encoding(vectors, mask, vectors)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from .layers import BLOCKED, lookup
+from .kernels import lookup
+from .layers import BLOCKED
 from .shapes import Asked, Batch, ColumnShape
 
 # Squared error sharpens the mean, which is the fill. Cross-entropy shapes the intervals and draws.

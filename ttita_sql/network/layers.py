@@ -5,46 +5,20 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from .kernels import attend, linear, norm
 
 BLOCKED = -3e4  # an attention bias that rules a key out and is still finite in float16
 dropout_generator: ContextVar[torch.Generator] = ContextVar("dropout_generator")  # each thread sets its own
-
-
-def norm(x: Tensor) -> Tensor:
-    """RMSNorm of [N, D]. PyTorch 2.13 has no fused kernel for it on a CPU, but weight norm's does the same sum."""
-    if x.is_cpu:
-        return torch._weight_norm(x + 1e-12, x.new_full((len(x), 1), x.shape[1] ** 0.5))
-    return F.rms_norm(x, x.shape[-1:], eps=1e-6)
-
-
-def compute_dtype(x: Tensor) -> torch.dtype:
-    device = x.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
-
-
-def lookup(table: Tensor, ids: Tensor) -> Tensor:
-    """An embedding. On a CPU the gradient of `index_select` is several times faster than `F.embedding`'s.
-
-    On CUDA it is the other way round, and only `F.embedding` sums in a repeatable order.
-    """
-    if table.is_cpu:
-        return table.index_select(0, ids.flatten()).view(*ids.shape, table.shape[-1])
-    return F.embedding(ids, table)
 
 
 def random_table(*shape: int, scale: float) -> nn.Parameter:
     return nn.Parameter(torch.randn(*shape) * scale)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-    """[B, H, T, d] queries over [B, H, S, d] keys."""
-    if query.dtype == torch.bfloat16:
-        # That is, in training. PyTorch 2.13's fused kernel is five times slower than this on a CPU,
-        # and on CUDA its gradient is not repeatable.
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT
-        return (scores if bias is None else scores + bias.to(scores.dtype)).softmax(-1) @ value
-    return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 def mask_bias(mask: Tensor) -> Tensor:
@@ -86,12 +60,10 @@ class KeyProjection(nn.Module):
     def __init__(self, width: int, heads: int, shared: bool) -> None:
         super().__init__()
         self.heads = 1 if shared else heads
-        self.key, self.value = (nn.Linear(width, width // heads * self.heads, bias=False) for _ in range(2))
+        self.key, self.value = (Linear(width, width // heads * self.heads, bias=False) for _ in range(2))
 
     def forward(self, memory: Tensor, mask: Tensor) -> Keys:
-        key, value = (
-            linear(memory).unflatten(-1, (self.heads, -1)).transpose(1, 2) for linear in (self.key, self.value)
-        )
+        key, value = (layer(memory).unflatten(-1, (self.heads, -1)).transpose(1, 2) for layer in (self.key, self.value))
         return Keys(key, value, mask_bias(mask))
 
 
@@ -135,7 +107,7 @@ class Dropout(nn.Module):
 
 class FeedForward(nn.Sequential):
     def __init__(self, width: int, hidden: int, out: int | None = None) -> None:
-        super().__init__(nn.Linear(width, hidden), nn.SiLU(), nn.Linear(hidden, out or width, bias=False))
+        super().__init__(Linear(width, hidden), nn.SiLU(), Linear(hidden, out or width, bias=False))
 
 
 class Block(nn.Module):
@@ -144,11 +116,11 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, feed_forward: int, dropout: float, cross: bool) -> None:
         super().__init__()
         self.heads = heads
-        self.query_key_value = nn.Linear(width, 3 * width, bias=False)
-        self.self_out = nn.Linear(width, width, bias=False)
+        self.query_key_value = Linear(width, 3 * width, bias=False)
+        self.self_out = Linear(width, width, bias=False)
         if cross:
-            self.cross_query = nn.Linear(width, width, bias=False)
-            self.cross_out = nn.Linear(width, width, bias=False)
+            self.cross_query = Linear(width, width, bias=False)
+            self.cross_out = Linear(width, width, bias=False)
         self.feed_forward = FeedForward(width, feed_forward)
         self.dropout = Dropout(dropout)
 
@@ -160,6 +132,7 @@ class Block(nn.Module):
         bias: Tensor | None = None,
         rotation: Rotation | None = None,
         cache: Tensor | None = None,  # [2, N, H, T, d] whose last position is this step's to write
+        needed: Tensor | None = None,  # of a full grid, the only seats to return
     ) -> Tensor:
         projected = self.query_key_value(norm(x)).unflatten(-1, (3, self.heads, -1))  # [N, 3, H, d]
         if rotation is not None:
@@ -167,6 +140,8 @@ class Block(nn.Module):
             projected = torch.cat([rotation.apply(query_key), value], 1)
         if cache is None:
             query, key, value = seats.spread(projected).permute(2, 0, 3, 1, 4).contiguous()
+            if needed is not None:
+                seats, x = seats._replace(taken=needed), x.index_select(0, needed)
             mixed = seats.pack(attend(query, key, value, bias).transpose(1, 2))
         else:
             cache[:, :, :, -1] = projected[:, 1:].transpose(0, 1)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .encoder import LabelIds, feature_starts
-from .layers import Block, Seats, lookup, mask_bias, norm, random_table
+from .kernels import lookup, norm
+from .layers import Block, Linear, Seats, mask_bias, random_table
 from .shapes import Architecture, Batch, ColumnShape, Encoding
 
 
@@ -23,13 +24,13 @@ class ContextEncoder(nn.Module):
             if column.head:
                 continue
             if column.knots:
-                self.layers[str(i)] = nn.Linear(1, architecture.number_size)
+                self.layers[str(i)] = Linear(1, architecture.number_size)
                 self.width += architecture.number_size
             elif column.features:
                 self.layers[str(i)] = nn.Identity()
                 self.width += column.features
             else:
-                self.layers[str(i)] = nn.Linear(architecture.category_size, architecture.category_size)
+                self.layers[str(i)] = Linear(architecture.category_size, architecture.category_size)
                 self.width += architecture.category_size
 
     def forward(self, batch: Batch, embedding: Tensor) -> Encoding:

@@ -19,6 +19,12 @@ CASES = 3  # lower, Title, UPPER
 MAX_READ_TOKENS = 128  # of one input cell
 
 
+def round_up(size: int, step: int) -> int:
+    """Few distinct shapes: CPU and GPU libraries prepare a kernel for each new one."""
+    step = max(step, 2 ** (int(size).bit_length() - 4))
+    return -(-int(size) // step) * step
+
+
 @dataclass(frozen=True)
 class ColumnShape:
     head: str | None  # 'number', 'category' or 'text' for a target, None for an input
@@ -73,6 +79,7 @@ class Batch(NamedTuple):
     features: Tensor  # [B, F]
     words: Words | None
     waves: Waves | None
+    needed: Tensor | None = None  # [N] flat places in [B, C], if no other cell's vector will be read
 
     def rows(self, chosen: slice) -> Batch:
         words = None if self.words is None else Words(*(part[chosen] for part in self.words))
