@@ -17,7 +17,7 @@ lint: .venv/test.installed
 # On a machine with CUDA. DATA is the folder of the benchmark's tables.
 gpu: .venv/test.installed
 	$(BIN)/pytest tests/test_cuda.py
-	$(BIN)/python -m benchmarks.peers $(DATA) --no-peers
+	$(BIN)/python -m benchmarks.peers $(DATA) --no-peers --copies 10
 
 # The stem names an extra of pyproject.toml.
 .PRECIOUS: .venv/%.installed

@@ -23,11 +23,16 @@ def time_sql(con: duckdb.DuckDBPyConnection, name: str, sql: str, fills: int) ->
     show(name, fills_per_s=round(fills / seconds), seconds=round(seconds, 2))
 
 
-def time_product(con: duckdb.DuckDBPyConnection, task: Task, efforts: list[str]) -> None:
+def time_product(con: duckdb.DuckDBPyConnection, task: Task, efforts: list[str], copies: int) -> None:
     """Every row lacks the first target. Then 1% do, in both forms."""
     target, model = task.targets[0], f"'{task.name}'"
     cell = quote(target)
-    con.execute(f"""CREATE TABLE blank AS SELECT * REPLACE (if(false, {cell}, NULL) AS {cell}) FROM truth;
+    changes = [f"if(false, {cell}, NULL) AS {cell}"]
+    if task.job == "text":  # so that no copy repeats another's inputs
+        text = quote(task.inputs[-1])
+        changes.append(f"if(copy = 0, {text}, copy || ' ' || {text}) AS {text}")
+    con.execute(f"""CREATE TABLE blank AS SELECT * EXCLUDE (copy) REPLACE ({", ".join(changes)})
+                    FROM range({copies}) AS copies(copy), truth;
                     CREATE TABLE sparse AS SELECT * EXCLUDE (copy) REPLACE (if(hash(truth.rowid, copy) % 100 = 0, NULL, {cell}) AS {cell})
                     FROM range(10) AS copies(copy), truth WHERE {cell} IS NOT NULL""")
     blank, sparse = (
@@ -113,12 +118,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=["cars", "california"])
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--copies", type=int, default=1, help="of the table, to keep a GPU busy")
     arguments = parser.parse_args()
     for task in (read_tasks()[name] for name in arguments.names):
         with ttita_sql.connect() as con:
             task.load(con, arguments.folder)
             show(f"{task.name} train", seconds=round(timed(lambda task=task: task.train(con))[1], 1))
-            time_product(con, task, ["normal", "fast"] if task.job == "text" else ["normal"])
+            time_product(con, task, ["normal", "fast"] if task.job == "text" else ["normal"], arguments.copies)
             cells = sum(con.table("gappy").to_arrow_table()[name].null_count for name in task.targets)
             time_sql(con, f"{task.name} all gaps", f"FROM ttita_impute('gappy', model := '{task.name}')", cells)
             if not arguments.no_peers:

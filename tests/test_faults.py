@@ -103,6 +103,30 @@ def test_a_full_disk_loses_nothing(shop, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.parquet", "out.csv", "shop.duckdb"]
 
 
+STOPPED_WHILE_WRITING = """
+import os, signal, sys
+from importlib import import_module
+from ttita_sql.cli import main
+impute = import_module("ttita_sql.cli.impute")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sent = int(sys.argv.pop())
+impute.write_file = lambda *given: (given[-1].write_text("half"), os.kill(os.getpid(), sent), signal.pause())
+main()
+"""
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_while_the_command_writes_leaves_the_earlier_output(shop, tmp_path, sent):
+    with duckdb.connect(shop) as con:
+        rows(con, f"COPY line TO '{tmp_path}/in.parquet'")
+    (tmp_path / "out.csv").write_text("earlier")
+    arguments = ["impute", "in.parquet", "-o", "out.csv", "--database", shop, "--model", "line", str(int(sent))]
+    result = python(STOPPED_WHILE_WRITING, *arguments, cwd=tmp_path)
+    assert result.returncode == (130 if sent == signal.SIGINT else -sent) and "Traceback" not in result.stderr
+    assert (tmp_path / "out.csv").read_text() == "earlier"
+    assert_intact(shop)
+
+
 def test_eight_threads_on_two_databases_with_one_model_name():
     def work(connection, database, thread):
         with connection.cursor() as cursor:
@@ -145,6 +169,13 @@ def test_failed_queries_hold_no_rows_and_a_dropped_connection_frees_its_file(sho
     del con
     gc.collect()
     assert len(sessions._sessions) == open_sessions - 1
+    assert python("import duckdb, sys; duckdb.connect(sys.argv[1])", shop).returncode == 0
+
+
+def test_closing_a_connection_frees_its_file(shop):
+    con = ttita_sql.connect(shop)
+    rows(con, "FROM ttita_impute('line'); CALL ttita_materialize('line', details := true)")
+    con.close()
     assert python("import duckdb, sys; duckdb.connect(sys.argv[1])", shop).returncode == 0
 
 

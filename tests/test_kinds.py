@@ -90,6 +90,21 @@ def test_blanks_and_infinities_are_kept_and_not_learned(con):
     assert filled == [("a", 5, "2020-05-05"), ("a", 5, "2020-05-05"), (" ", float("inf"), "infinity")]
 
 
+def test_stray_spaces_do_not_split_a_label(con):
+    # Each spelling of oak is rarer than elm, and together they are commoner.
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT 1 AS x, ['oak ', 'oak ', 'oak', ' oak', 'elm', 'elm', 'elm', NULL][1 + i % 8] AS wood
+            FROM range(400) r(i); CALL ttita_train('t', {UNTRAINED})""",
+    )
+    assert dict(rows(con, "SELECT wood, count(*) FROM ttita_impute('t') GROUP BY ALL")) == {
+        "oak ": 150,
+        "oak": 50,
+        " oak": 50,
+        "elm": 150,
+    }
+
+
 def test_fifty_thousand_labels(con):
     rows(
         con,

@@ -81,6 +81,18 @@ def test_long_uneven_series_of_dates(con):
     assert one(con, "SELECT count(y) FROM ttita_impute('t', periods := [DATE '2000-01-02'])") == 10_002
 
 
+def test_the_wave_in_the_same_job_tells_the_hours(con):
+    rows(
+        con,
+        f"""CREATE TABLE jobs AS SELECT person, month, 'job ' || (hash(person, month) % 3 + person % 40) AS job,
+                (hash(person, job) % 40)::INT AS truth, if({noise("gap", "(person * 8 + month)")} < 0.1, NULL, truth) AS hours
+            FROM range(500) p(person), range(8) m(month);
+        CALL ttita_train('jobs', 'hours', exclude := ['truth'], entity := 'person', period := 'month', options := {{steps: 250}})""",
+    )
+    error = "SELECT median(abs(hours - truth)) FROM ttita_impute('jobs', details := true) WHERE hours_imputed"
+    assert one(con, error) < 3  # the person's mean is off by about 7
+
+
 def test_text_in_a_panel(con):
     rows(con, f"CREATE TABLE t AS SELECT person, month, 'Worked ' || hours::INT || ' hours' AS note FROM ({PANEL})")
     rows(con, f"CALL ttita_train('t', entity := 'person', period := 'month', kinds := {{note: 'text'}}, {UNTRAINED})")

@@ -93,6 +93,8 @@ def test_a_read_only_file_imputes_and_refuses_to_train(tmp_path):
     [
         ("weights = weights[:999]", "damaged"),
         ("spec = replace(spec, '1', '2')", "damaged"),
+        ('summary = replace(summary, \'"missing_values": {}\', \'"missing_values": {"y": ["3"]}\')', "damaged"),
+        ("summary = NULL", "damaged"),
         ("format = 2, summary = '{}'", "Upgrade"),
     ],
 )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..network.shapes import ColumnShape
-from .values import TEXT, as_text, from_text, most_common
+from .values import TEXT, as_labels, as_text, from_text, most_common
 
 MAX_LABELS = 200_000
 MAX_EMBEDDED_LABELS = 20_000
@@ -24,9 +24,11 @@ class CategoryCodec:
 
     @classmethod
     def fit(cls, known: pa.Array, target: bool) -> "CategoryCodec":
-        labels, counts = most_common(as_text(known))
+        labels, counts = most_common(as_labels(known))
         embedded = min(int((counts > 1).sum()), MAX_EMBEDDED_LABELS)
         kept = len(labels) if target else embedded
+        spellings = most_common(as_text(known))[0]
+        labels = spellings.take(pc.index_in(labels, as_labels(spellings)))  # each as it is most often written
         return cls(labels[:kept].to_pylist(), counts[:kept].tolist(), embedded)
 
     @cached_property
@@ -39,7 +41,8 @@ class CategoryCodec:
 
     def encode(self, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Label indexes [rows], with -1 for one not seen in training, and no features."""
-        return pc.index_in(as_text(known), self.label_array).fill_null(-1).to_numpy(), np.empty((len(known), 0))
+        indexes = pc.index_in(as_labels(known), as_labels(self.label_array))
+        return indexes.fill_null(-1).to_numpy(), np.empty((len(known), 0))
 
     def best(self, probabilities: np.ndarray, means: np.ndarray) -> np.ndarray:
         return np.asarray(probabilities.argmax(-1))

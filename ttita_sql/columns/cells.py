@@ -148,8 +148,10 @@ class Cells:
         """
         words = self._words(rows, visible) if self.worded else None
         waves = self._waves(rows, wave_gap) if self.timeline is not None else None
-        cells = map(self.tensor, (visible, self.codes[rows].astype(np.int64), self.features[rows]))
-        return Batch(*cells, words, waves, None if asked is None else self.tensor(marked_first(asked, 64)))
+        shown, codes, features = map(self.tensor, (visible, self.codes[rows].astype(np.int64), self.features[rows]))
+        return Batch(
+            shown, codes, features, words, waves, None if asked is None else self.tensor(marked_first(asked, 64))
+        )
 
     def _words(self, rows: np.ndarray, visible: np.ndarray) -> Words:
         lengths = self.read_lengths(rows, visible)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from ..errors import TtitaError, require_name
 from .kinds import FILLABLE, infer_kind, is_readable
 from .values import (
+    as_labels,
     as_numbers,
-    as_text,
     gaps,
     is_number,
     is_string,
@@ -45,7 +45,7 @@ class ColumnProfile:
 
     @cached_property
     def counted(self) -> tuple[pa.Array, np.ndarray]:
-        return most_common(as_text(self.known))
+        return most_common(as_labels(self.known))
 
     @property
     def repeats(self) -> bool:
@@ -135,8 +135,8 @@ def inapplicable_groups(target: ColumnProfile, profiles: Mapping[str, ColumnProf
             continue
         labels, counts = other.counted
         large = labels.filter(pa.array(counts >= smallest))
-        never_known = large.filter(pc.invert(pc.is_in(large, as_text(other.known).filter(pa.array(~target.gaps)))))
+        never_known = large.filter(pc.invert(pc.is_in(large, as_labels(other.known).filter(pa.array(~target.gaps)))))
         # A label such as 'unknown' marks rows of which little was recorded, not rows to which it does not apply.
-        if marks := [label for label in never_known.to_pylist() if label.strip().lower() not in TEXT_CODES]:
+        if marks := [label for label in never_known.to_pylist() if label.lower() not in TEXT_CODES]:
             groups[other.name] = marks
     return groups

@@ -55,6 +55,11 @@ def as_text(array: pa.Array) -> pa.Array:
     return array.cast(TEXT)
 
 
+def as_labels(array: pa.Array) -> pa.Array:
+    """'oak' and 'oak ' are one label."""
+    return pc.utf8_trim_whitespace(as_text(array))
+
+
 def without_blanks(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")), None, texts)
 

@@ -6,7 +6,7 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ..errors import TtitaError, unknown
-from ..imputer.stored import StoredModel, require_format
+from ..imputer.stored import StoredModel, checksum, require_format
 from .names import quote
 from .sessions import Call
 
@@ -25,7 +25,7 @@ SCHEMA = "_ttita"
 CACHED_MODELS = 8
 # No primary keys: with one, DuckDB 2.0 takes ten times as long to write a large BLOB.
 TABLES = {
-    "models": "id VARCHAR, model VARCHAR, version INTEGER, trained_at TIMESTAMP, summary VARCHAR, "
+    "models": "id VARCHAR, model VARCHAR, version INTEGER, trained_at TIMESTAMP, summary VARCHAR, summary_checksum VARCHAR, "
     "format INTEGER, spec VARCHAR, weights BLOB, checksum VARCHAR",
     "issued": "model VARCHAR, version INTEGER",  # outlives a drop, so that no number is issued twice
     "views": "view_schema VARCHAR, view_name VARCHAR, fills VARCHAR, model_ids VARCHAR[]",
@@ -43,15 +43,15 @@ class Version:
     version: int
     trained_at: datetime
     packed_summary: str
+    summary_checksum: str
     format: int
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         require_format(self.format, self.model)
-        try:
-            summary: dict[str, Any] = json.loads(self.packed_summary)
-        except (TypeError, ValueError):
-            raise TtitaError(f"Version {self.version} of model {self.model!r} is damaged. Drop it.") from None
+        if checksum(self.packed_summary or "") != self.summary_checksum:
+            raise TtitaError(f"Version {self.version} of model {self.model!r} is damaged. Drop it.")
+        summary: dict[str, Any] = json.loads(self.packed_summary)
         return summary
 
     @property
@@ -93,7 +93,7 @@ class Registry:
     def versions(self, model: str | None = None) -> list[Version]:
         """Oldest first."""
         rows = self.read(
-            f"SELECT id, model, version, trained_at, summary, format FROM {self.table('models')} "
+            f"SELECT id, model, version, trained_at, summary, summary_checksum, format FROM {self.table('models')} "
             "WHERE model = coalesce(?, model) ORDER BY model, version",
             model,
         )
@@ -132,16 +132,10 @@ class Registry:
             ((number,),) = cursor.execute(
                 f"SELECT coalesce(max(version), 0) + 1 FROM ({both}) WHERE model = ?", [model]
             ).fetchall()
-            version = Version(
-                uuid.uuid4().hex,
-                model,
-                number,
-                datetime.now(UTC).replace(tzinfo=None),
-                json.dumps(summary),
-                stored.format,
-            )
-            self.insert(cursor, (*astuple(version)[:5], *stored))
-        return version
+            packed, now = json.dumps(summary), datetime.now(UTC).replace(tzinfo=None)
+            listing = (uuid.uuid4().hex, model, number, now, packed, checksum(packed))
+            self.insert(cursor, (*listing, *stored))
+        return Version(*listing, stored.format)
 
     def insert(self, cursor: duckdb.DuckDBPyConnection, row: tuple[Any, ...]) -> None:
         cursor.execute(f"INSERT INTO {self.table('models')} VALUES ({', '.join('?' * len(row))})", row)

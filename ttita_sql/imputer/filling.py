@@ -18,7 +18,7 @@ from ..columns.privacy import keep_own_details
 from ..columns.text import TextCodec
 from ..columns.values import (
     TEXT,
-    as_text,
+    as_labels,
     gaps,
     is_number,
     is_string,
@@ -131,7 +131,7 @@ class Filler:
             column.name, True
         )
         for name, labels in self.model.inapplicable.get(column.name, {}).items():
-            missing &= ~to_mask(pc.is_in(as_text(arrays[name]), pa.array(labels, TEXT)))
+            missing &= ~to_mask(pc.is_in(as_labels(arrays[name]), pa.array(labels, TEXT)))
         return np.asarray(missing)
 
     def noise_keys(self) -> np.ndarray:
@@ -232,13 +232,26 @@ class Filler:
         if calibration.trivial and self.request.draw is None:
             texts, signals = pa.nulls(len(rows), TEXT), np.zeros((len(rows), SIGNALS))
         else:
-            network, row_keys = self.model.network(self.cells.device), mix(keys[rows], hash_text(column.name))
+            network, (distinct, twins) = self.model.network(self.cells.device), self.distinct(rows, keys)
+            row_keys = mix(keys[distinct], hash_text(column.name))
             texts, signals = yield from write_texts(
-                network, self.cells, index, rows, self.visible(rows), row_keys, search
+                network, self.cells, index, distinct, self.visible(distinct), row_keys, search
             )
-            texts = without_blanks(keep_own_details(texts, [array.take(rows) for array in self.known.values()]))
+            texts = without_blanks(keep_own_details(texts, [array.take(distinct) for array in self.known.values()]))
+            texts, signals = texts.take(twins), signals[twins]
         texts = texts.fill_null(codec.commonest) if codec.commonest else texts
         self.record(index, rows, calibration.calibrated(signals, search.candidates == 1), texts)
+
+    def distinct(self, rows: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One of each group of rows that must get the same text, and each row's place among those."""
+        if self.layout.panel:
+            return rows, np.arange(len(rows))
+        keys = keys[rows]
+        for array in self.known.values():
+            if not is_string(array.type):  # the keys hash a number as a float, which can merge two long ids
+                keys = mix(keys, array.take(rows).dictionary_encode(null_encoding="encode").indices.to_numpy())
+        _, firsts, twins = np.unique(keys, return_index=True, return_inverse=True)
+        return rows[firsts], twins
 
     def record(self, index: int, rows: np.ndarray, confidence: np.ndarray, values: pa.Array, *bounds: pa.Array) -> None:
         low, high = bounds or (pa.nulls(len(values), values.type),) * 2

@@ -99,7 +99,7 @@ def predict_column(
 def choose_search(candidates: int, codec: TextCodec) -> Search:
     """Long texts get fewer candidates: their scores vary less. A higher floor keeps their many tokens coherent."""
     count = min(candidates, max(candidates // 5, round(candidates * (12 / max(1, codec.mean_tokens)) ** 0.7)))
-    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.02, 0.08)), True) if count > 1 else GREEDY
+    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.01, 0.08)), True) if count > 1 else GREEDY
 
 
 def remember(network: Network, batch: Batch, column: int) -> Memory:

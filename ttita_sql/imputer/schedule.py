@@ -78,7 +78,7 @@ def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
     if recipe.work is not None:
         examples *= (rows / 5_000) ** 0.3  # a larger table bears more passes before it overfits
         overhead = STEP_SECONDS * recipe.architecture.width / 64
-        work = recipe.work * np.clip(written_tokens(cells) / 16, 1, 6) ** 0.7  # long texts have more to learn
+        work = recipe.work * np.clip(written_tokens(cells) / 12.5, 1, 6) ** 0.7  # long texts have more to learn
         # Costly rows and small tables go in smaller batches, since too few steps hurt more than noisy ones.
         size = min(size, max(16, round(min(work / cost / 2_000, max(64, examples / 520)) / 16) * 16))
         scale = batch_scale(cells.device)

@@ -15,8 +15,8 @@ class StoredModel(NamedTuple):
     checksum: str
 
 
-def checksum(spec: str, weights: bytes) -> str:
-    return hashlib.sha256(spec.encode() + weights).hexdigest()
+def checksum(text: str, weights: bytes = b"") -> str:
+    return hashlib.sha256(text.encode() + weights).hexdigest()
 
 
 def require_format(stored_format: int, name: str) -> None:

@@ -13,6 +13,7 @@ from .shapes import CASES, MAX_READ_TOKENS, PADDING, Architecture, Batch, Column
 
 NUMBER_FEATURES = 5  # standardized value, position among the knots, and three phases
 WAVE_TIME_FEATURES = 8
+WAVE_DETAIL = 0.3
 
 
 def feature_starts(columns: list[ColumnShape]) -> list[int]:
@@ -71,12 +72,29 @@ class CellEmbedding(nn.Module):
         numbers = self.expand_numbers(visible, features).transpose(0, 1) @ self.weight
         return cells.index_add(1, self.numbers, numbers.transpose(0, 1).to(cells.dtype))
 
-    def summed(self, visible: Tensor, codes: Tensor, features: Tensor) -> Tensor:
-        """The sum of each wave's cells, [B, K, D], without holding a vector for every cell."""
-        labelled = self.ids.counts > 0
-        ids = self.ids(visible, codes)[..., labelled]
-        numbers = self.expand_numbers(visible, features).flatten(-2) @ self.weight.flatten(0, 1)
-        return numbers + 3 * lookup(self.labels, ids).sum(-2)
+
+class WaveEmbedding(CellEmbedding):
+    """The sum of each wave's cells, [B, K, D], without holding a vector for every cell."""
+
+    labelled: Tensor
+    label_gains: Tensor
+    number_gains: Tensor
+
+    def __init__(self, columns: list[ColumnShape], width: int) -> None:
+        super().__init__(columns, width)
+        # Detail lets the network recognize an entity and memorize it. So all is turned down but a target's label,
+        # or its linear term.
+        gains = torch.tensor([1 if column.head else WAVE_DETAIL for column in columns])
+        number_gains = torch.full_like(self.weight[..., :1], WAVE_DETAIL)
+        number_gains[:, 0, 0] = gains[self.numbers]
+        self.register_buffer("labelled", self.ids.counts.nonzero()[:, 0], persistent=False)
+        self.register_buffer("label_gains", 3 * gains.repeat_interleave(2 + self.ids.counts)[:, None], persistent=False)
+        self.register_buffer("number_gains", number_gains, persistent=False)
+
+    def forward(self, visible: Tensor, codes: Tensor, features: Tensor) -> Tensor:
+        ids = self.ids(visible, codes)[..., self.labelled]
+        numbers = self.expand_numbers(visible, features).flatten(-2) @ (self.number_gains * self.weight).flatten(0, 1)
+        return numbers + lookup(self.label_gains * self.labels, ids).sum(-2)
 
 
 class WordEncoder(nn.Module):
@@ -107,7 +125,7 @@ class WaveEncoder(nn.Module):
     def __init__(self, columns: list[ColumnShape], architecture: Architecture) -> None:
         super().__init__()
         width, targets = architecture.width, sum(column.head == "number" for column in columns)
-        self.cells = CellEmbedding(columns, width)
+        self.cells = WaveEmbedding(columns, width)
         self.time = Linear(WAVE_TIME_FEATURES + targets, width)
         self.contrast = Linear(2 * len(columns), width, bias=False)
         self.summary = Linear(3 * targets + 3, width)
@@ -132,8 +150,7 @@ class WaveEncoder(nn.Module):
         # Smooth in the distance, so that distances never seen in training fall between those that were.
         near = torch.stack([distance.log1p(), 2 / (1 + distance), 2 * (-distance).exp(), (-distance / 4).exp()], -1)
         time = torch.cat([near, near * offset.sign()[..., None], waves.period_means[:, 1:]], -1)
-        # A wave's own cells are turned down, since they also let the network recognize an entity and memorize it.
-        own = 0.3 * self.cells.summed(waves.visible, waves.codes, waves.features)
+        own = self.cells(waves.visible, waves.codes, waves.features)
         x = own + self.contrast(self.contrasts(batch, waves)) + self.time(time)
         x = x + self.feed_forward(x)
         present = waves.present.float()

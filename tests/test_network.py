@@ -1,0 +1,70 @@
+"""The shortcuts that make the network fast must not change what it computes."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+from helpers import PANEL, SHOPS
+from torch.nn import functional as F
+
+from ttita_sql.columns.cells import Cells
+from ttita_sql.imputer.design import design_layout, training_values
+from ttita_sql.imputer.examples import Examples
+from ttita_sql.imputer.model import build_network
+from ttita_sql.imputer.options import TrainOptions
+from ttita_sql.imputer.selection import select_columns
+from ttita_sql.imputer.training import plan_training
+from ttita_sql.network import kernels
+
+JOBS = {
+    "text": (SHOPS, {"target": ["truth", "floor"], "kinds": {"truth": "text"}}),
+    "panel": (PANEL, {"entity": "person", "period": "month"}),
+}
+
+
+def network_and_example(con, job, device):
+    query, given = JOBS[job]
+    options = TrainOptions.parse(given)
+    plan = plan_training(select_columns(con.sql(query).to_arrow_table(), {}, options), options)
+    known = training_values(plan.selection, plan.sample.rows)
+    layout = design_layout(plan.selection, known, plan.recipe, plan.sample.timeline)
+    cells = Cells(layout, known, torch.device(device), plan.sample.timeline)
+    if layout.panel:
+        cells.learn_periods(plan.sample.held_out)
+    example = next(Examples(cells, plan.recipe, 0).endless(np.arange(len(cells)), 64))
+    return build_network(layout, plan.recipe.architecture).to(device), example
+
+
+@pytest.mark.parametrize("rows", [1, 33, 640])
+def test_the_fast_product_and_norm_match_the_plain_ones(rows):
+    x, weight, bias = torch.randn(rows, 48), torch.randn(24, 48), torch.randn(24)
+    with torch.inference_mode():
+        assert torch.allclose(kernels.linear(x[None], weight, bias), F.linear(x[None], weight, bias), atol=1e-4)
+        assert torch.allclose(kernels.norm(x), F.rms_norm(x, [48]), atol=1e-4)
+        assert kernels.norm(0 * x).isfinite().all()
+
+
+@pytest.mark.parametrize("queries, keys", [(1, 5), (7, 7), (3, 40)])
+def test_attention_matches_the_fused_kernel(queries, keys):
+    query, key, value = (torch.randn(4, 2, length, 8) for length in (queries, keys, keys))
+    bias = torch.randn(4, 1, 1, keys)
+    expected = F.scaled_dot_product_attention(query, key, value, bias)
+    assert torch.allclose(kernels.attend(query, key, value, bias), expected, atol=1e-5)
+
+
+def test_finishing_only_the_needed_cells_gives_the_same_vectors(con):
+    network, (batch, _, _) = network_and_example(con, "panel", "cpu")
+    some, every = (network(each).vectors.flatten(0, 1) for each in (batch, batch._replace(needed=None)))
+    assert len(batch.needed) < len(every)
+    assert torch.allclose(some[batch.needed], every[batch.needed], atol=1e-4)
+
+
+def test_the_network_makes_no_tensor_off_its_device(con, monkeypatch):
+    """PyTorch's `meta` device takes the paths of a GPU, and like one refuses to mix with CPU tensors."""
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device: False)  # autocast does not know that device
+    monkeypatch.setattr(torch, "autocast", lambda *given, **settings: nullcontext())
+    for job in JOBS:
+        network, example = network_and_example(con, job, "meta")
+        network.losses(*example).sum().backward()
+        assert network.encoder.blocks[0].self_out.weight.grad.is_meta
