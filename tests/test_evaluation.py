@@ -1,11 +1,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import SMALL, UNTRAINED, noise, rows
+from helpers import SMALL, UNTRAINED, make_line, noise, rows
 
 from ttita_sql.evaluation.comparison import choose_hidden
 from ttita_sql.imputer.metrics import category_scores, number_scores, text_scores
 from ttita_sql.imputer.options import TrainOptions
+from ttita_sql.imputer.schedule import Schedule
 from ttita_sql.imputer.selection import select_columns
 
 
@@ -69,3 +70,14 @@ def test_importance_ranks_the_real_causes(line, shops, panel):
     text = dict(rows(shops, "SELECT column_name, importance FROM ttita_importance('shops')"))
     assert min(text["city"], text["shop"]) > 0.05 > text["opened"]
     assert rows(panel, "SELECT column_name FROM ttita_importance('survey', 'hours')")[0] == ("hours",)
+
+
+def test_importance_does_not_depend_on_what_was_learned_from_the_held_out_rows(con, monkeypatch):
+    make_line(con)
+    finishing = Schedule.finishing
+    monkeypatch.setattr(Schedule, "finishing", lambda schedule, steps: finishing(schedule, 3 * steps))
+    rows(con, f"CALL ttita_train('line', 'y', model := 'longer', {SMALL})")
+    for function, same in (("ttita_impute", False), ("ttita_importance", True)):
+        assert (
+            rows(con, f"FROM {function}('line')") == rows(con, f"FROM {function}('line', model := 'longer')")
+        ) == same

@@ -30,7 +30,7 @@ def column_importance(
     part: Part, table: pa.Table, sql_types: Mapping[str, str], columns: list[str], options: TrainOptions
 ) -> Steps[list[dict[str, Any]]]:
     """`columns` and `options` are the training's. On the same table they give the rows that it held out."""
-    model, layout = part.model, part.model.layout
+    model, layout = part.model.as_scored(), part.model.layout
     needed = [column.name for column in layout.columns]
     columns = [name for name in columns if name in needed or find_name(name, table.column_names)]
     table = pa.table({name: bind(table, name) for name in columns})

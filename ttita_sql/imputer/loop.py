@@ -6,6 +6,7 @@ import math
 import time
 from functools import partial
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -41,38 +42,29 @@ def held_out_loss(network: Network, examples: list[Example], device: torch.devic
     return float(mean_loss(torch.stack(list(parts)).sum(0)))
 
 
-def fit(
-    network: Network,
-    cells: Cells,
-    training_rows: np.ndarray,
-    check_rows: np.ndarray,
-    recipe: Recipe,
-    schedule: Schedule,
-    seed: int,
-    deadline: float,
-) -> Steps[int]:
-    """Leaves the best weights in `network`, and returns their step. `deadline` is on the clock of `time.monotonic`."""
+class Stage(NamedTuple):
+    """A stretch of training."""
+
+    rows: np.ndarray
+    check_rows: np.ndarray
+    schedule: Schedule
+    seed: int
+    deadline: float  # on the clock of `time.monotonic`
+
+
+def fit(network: Network, cells: Cells, recipe: Recipe, stage: Stage) -> Steps[int]:
+    """Leaves the best weights in `network`, and returns their step."""
     while True:
         try:
-            return (yield from _descend(network, cells, training_rows, check_rows, recipe, schedule, seed, deadline))
+            return (yield from _descend(network, cells, recipe, stage))
         except torch.OutOfMemoryError:
-            if schedule.batch_size == 1:
+            if stage.schedule.batch_size == 1:
                 raise
-        schedule = schedule._replace(
-            batch_size=schedule.batch_size // 2, steps=2 * schedule.steps, check_every=2 * schedule.check_every
-        )
+        stage = stage._replace(schedule=stage.schedule.halved())
 
 
-def _descend(
-    network: Network,
-    cells: Cells,
-    training_rows: np.ndarray,
-    check_rows: np.ndarray,
-    recipe: Recipe,
-    schedule: Schedule,
-    seed: int,
-    deadline: float,
-) -> Steps[int]:
+def _descend(network: Network, cells: Cells, recipe: Recipe, stage: Stage) -> Steps[int]:
+    training_rows, check_rows, schedule, seed, deadline = stage
     examples = Examples(cells, recipe, seed)
     # With several targets a row is a new example each time that other cells are hidden.
     checked = min(schedule.check_rows, len(check_rows) * min(8, len(cells.layout.targets())))

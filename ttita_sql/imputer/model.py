@@ -2,7 +2,7 @@
 
 import json
 import threading
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,8 @@ class Model:
     weights: dict[str, torch.Tensor]
     calibrations: dict[str, Calibration] = field(default_factory=dict)
     posteriors: dict[str, torch.Tensor] = field(default_factory=dict)  # by column index: see `posterior.py`
+    # In half precision, the weights from before it learned from the held-out rows, if it did.
+    scored_weights: dict[str, torch.Tensor] = field(default_factory=dict)
     networks: dict[torch.device, Network] = field(default_factory=dict)
 
     def network(self, device: torch.device) -> Network:
@@ -67,6 +69,10 @@ class Model:
             self.networks[device] = network.to(device).requires_grad_(False)
         return self.networks[device]
 
+    def as_scored(self) -> Self:
+        """The model for which the held-out rows are still new."""
+        return replace(self, weights=self.scored_weights, networks={}) if self.scored_weights else self
+
     def store(self) -> StoredModel:
         parts = {
             "layout": self.layout.to_json(),
@@ -75,7 +81,7 @@ class Model:
             "inapplicable": self.inapplicable,
             "calibrations": {name: asdict(calibration) for name, calibration in self.calibrations.items()},
         }
-        groups = {"network": self.weights, "posterior": self.posteriors}
+        groups = {"network": self.weights, "posterior": self.posteriors, "scored": self.scored_weights}
         tensors = {
             f"{group}/{name}": tensor.contiguous() for group, named in groups.items() for name, tensor in named.items()
         }
@@ -86,7 +92,7 @@ class Model:
     def load(cls, stored: StoredModel, name: str) -> Self:
         require_intact(stored, name)
         spec = json.loads(stored.spec)
-        groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "posterior": {}}
+        groups: dict[str, dict[str, torch.Tensor]] = {"network": {}, "posterior": {}, "scored": {}}
         for key, tensor in safetensors.torch.load(stored.weights).items():
             group, tensor_name = key.split("/")
             groups[group][tensor_name] = tensor
@@ -100,4 +106,5 @@ class Model:
             groups["network"],
             calibrations,
             groups["posterior"],
+            groups["scored"],
         )

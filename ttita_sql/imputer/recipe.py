@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 from ..errors import TtitaError, require_name
@@ -35,6 +36,7 @@ class Recipe:
 
 TEXT = Architecture(width=128, heads=2, encoder_layers=1, decoder_layers=2, feed_forward=256, dropout=0.125)
 CELLS = Architecture(width=64, heads=4, encoder_layers=3, feed_forward=128)
+PANEL = replace(CELLS, heads=2, encoder_layers=2)
 TTITA = Architecture(
     "context", decoder_layers=6, feed_forward=1024, dropout=0.1, copy=False, shared_memory=False, distributions=False
 )
@@ -52,36 +54,17 @@ PAPER_RECIPE = Recipe(
     hashed_text=True,
 )
 
+DEFAULT = partial(Recipe, hide_inputs=0.03)
+WITHOUT_TEXT = partial(DEFAULT, batch_size=512, min_steps=300, vocabulary=2_000, read_tokens=64)
+
 # By preset, then by job: 'text' if any target is text, else 'panel' or 'cells'.
 RECIPES = {
     "auto": {
-        "text": Recipe(
-            TEXT, 128, 25, 4e-3, work=88, min_steps=200, weight_decay=0.3, hide_inputs=0.03, max_rows=200_000
+        "text": DEFAULT(
+            TEXT, 128, epochs=25, learning_rate=4e-3, weight_decay=0.3, work=88, min_steps=200, max_rows=200_000
         ),
-        "cells": Recipe(
-            CELLS,
-            512,
-            44,
-            5e-3,
-            work=59,
-            min_steps=300,
-            weight_decay=0.05,
-            hide_inputs=0.03,
-            vocabulary=2_000,
-            read_tokens=64,
-        ),
-        "panel": Recipe(
-            replace(CELLS, heads=2, encoder_layers=2),
-            512,
-            20,
-            4e-3,
-            work=42,
-            min_steps=300,
-            weight_decay=0.3,
-            hide_inputs=0.03,
-            vocabulary=2_000,
-            read_tokens=64,
-        ),
+        "cells": WITHOUT_TEXT(CELLS, epochs=44, learning_rate=5e-3, weight_decay=0.05, work=59),
+        "panel": WITHOUT_TEXT(PANEL, epochs=20, learning_rate=4e-3, weight_decay=0.3, work=42),
     },
     "paper": {
         "text": PAPER_RECIPE,

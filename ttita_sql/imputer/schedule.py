@@ -33,6 +33,10 @@ class Schedule(NamedTuple):
         decayed = self.last_pace + (1.5 * self.top_pace - self.last_pace) * (1 - done)
         return min(self.top_pace * min(step / 20, 1), decayed)
 
+    def halved(self) -> "Schedule":
+        """The same examples in batches of half the size."""
+        return self._replace(batch_size=self.batch_size // 2, steps=2 * self.steps, check_every=2 * self.check_every)
+
     def before_finishing(self) -> "Schedule":
         return self._replace(steps=math.ceil(self.steps * (1 - FINISHING_STEPS)), last_pace=HANDOVER_PACE)
 

@@ -16,7 +16,7 @@ from ..network.shapes import Architecture
 from .calibration import TargetScore, calibrate, fit_posteriors
 from .design import design_layout, training_values
 from .devices import choose_device
-from .loop import fit
+from .loop import Stage, fit
 from .model import Model, build_network
 from .options import TrainOptions
 from .recipe import Recipe, choose_recipe
@@ -82,12 +82,8 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     finishing = recipe.modern_optimizer and len(checking) > MIN_FINISHING_SHARE * len(training)
     first, share = (schedule.before_finishing(), 1 - FINISHING_STEPS) if finishing else (schedule, 1)
     fitted = 0.93 * share  # the progress by then
-    steps = yield from part_of(
-        fit(network, cells, training, checking, recipe, first, options.seed, plan.deadline(share)),
-        "Training",
-        0.02,
-        fitted,
-    )
+    stage = Stage(training, checking, first, options.seed, plan.deadline(share))
+    steps = yield from part_of(fit(network, cells, recipe, stage), "Training", 0.02, fitted)
     model = Model(
         layout, recipe.architecture, recipe.joint, plan.selection.inapplicable, {}, networks={plan.device: network}
     )
@@ -96,14 +92,11 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     )
     train_rows = {name: int(cells.known[training, layout.index(name)].sum()) for name in scores}
     if finishing:
+        model.scored_weights = {name: tensor.cpu().half() for name, tensor in network.state_dict().items()}
         # Now that the held-out rows have scored the model it learns from them too, twice as often so that they catch up.
-        rows, last = np.r_[training, checking, checking], schedule.finishing(steps)
-        yield from part_of(
-            fit(network, cells, rows, checking, recipe, last, options.seed + 1, plan.deadline()),
-            "Training",
-            fitted + 0.05,
-            0.98,
-        )
+        rows = np.r_[training, checking, checking]
+        stage = Stage(rows, checking, schedule.finishing(steps), options.seed + 1, plan.deadline())
+        yield from part_of(fit(network, cells, recipe, stage), "Training", fitted + 0.05, 0.98)
     if recipe.architecture.distributions:
         yield from part_of(fit_posteriors(model, cells), "Scoring", 0.98, 1)
     model.weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
