@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import ttita_sql
+from ttita_sql.imputer import probing
 
 
 def test_five_hundred_columns(con):
@@ -19,6 +20,16 @@ def test_five_hundred_columns(con):
         == one(con, "SELECT count(c0 + c1 + c2) FROM t_imputed")
         == 40
     )
+
+
+def test_the_targets_of_a_wide_table_are_scored_in_few_passes(con, monkeypatch):
+    encoded, predict = [], probing.predict_cells
+    monkeypatch.setattr(probing, "predict_cells", lambda *given: encoded.append(len(given[2])) or predict(*given))
+    columns = ", ".join(f"if({noise(n)} > 0.05, (i * {n + 1}) % 11, NULL) AS c{n}" for n in range(70))
+    rows(con, f"CREATE TABLE t AS SELECT {columns} FROM range(100) r(i); CALL ttita_train('t', {UNTRAINED})")
+    assert max(encoded) <= 100 * probing.MIN_PASSES
+    assert one(con, "SELECT max(size_bytes) FROM ttita_models()") < 1_000_000
+    assert one(con, "SELECT count(c0 + c69) FROM ttita_impute('t', draws := 1)") == 100
 
 
 def test_too_many_columns_are_refused(con):

@@ -10,14 +10,15 @@ import pyarrow as pa
 from ..columns.cells import Cells
 from ..columns.text import TextCodec
 from ..errors import find_name
-from ..imputer.calibration import MAX_TEXT_TOKENS, visible_without
+from ..imputer.calibration import MAX_TEXT_TOKENS
 from ..imputer.decoding import GREEDY
 from ..imputer.devices import choose_device
 from ..imputer.filling import Part, bind
 from ..imputer.metrics import LOWER_IS_BETTER, main_score
 from ..imputer.model import Model
 from ..imputer.options import TrainOptions
-from ..imputer.predicting import predict_column, write_texts
+from ..imputer.predicting import write_texts
+from ..imputer.probing import probe, visible_without
 from ..imputer.recipe import choose_recipe
 from ..imputer.sampling import draw_sample
 from ..imputer.selection import select_columns
@@ -90,11 +91,11 @@ def _score(
         return 0.0
     if blind is not None:
         cells = cells.without(blind)
-    visible = visible_without(model, cells, rows, target)
     if isinstance(column.codec, TextCodec):
+        visible = visible_without(model, cells, rows, target)
         fills, _ = yield from write_texts(network, cells, target, rows, visible, np.zeros(len(rows), np.uint64), GREEDY)
     else:
-        found = yield from predict_column(network, cells, target, rows, visible)
+        found = (yield from probe(model, cells, {target: rows}))[target]
         fills = column.codec.to_arrow(column.codec.best(found.probabilities, found.means), truth.type)
     metric, score = main_score(column.codec.head, fills, truth)
     return -score.value if metric in LOWER_IS_BETTER else score.value

@@ -7,16 +7,17 @@ import pyarrow as pa
 
 from ..columns.category import CategoryCodec
 from ..columns.cells import Cells
-from ..columns.hashing import mix, uniform
+from ..columns.hashing import mix
 from ..columns.number import NumberCodec
 from ..columns.text import TextCodec
 from ..columns.values import TEXT, as_numbers
 from .metrics import main_score
 from .model import Calibration, Model, log_odds
 from .posterior import design_matrix, fit_posterior
-from .predicting import SIGNALS, choose_search, predict_column, row_tokens, write_texts
+from .predicting import SIGNALS, choose_search, row_tokens, write_texts
+from .probing import Probe, probe, visible_without
 from .recipe import EFFORTS
-from .steps import Steps, part_of
+from .steps import Progress, Steps
 
 MAX_CELLS = 24_000  # over all targets
 MAX_TEXT_TOKENS = 18_000
@@ -80,54 +81,47 @@ def compare(
     return falls_back, TargetScore(metric, theirs.value if falls_back else ours.value, baseline, theirs.value)
 
 
-def visible_without(model: Model, cells: Cells, rows: np.ndarray, column: int) -> np.ndarray:
-    """The rows as they would look if they really lacked the column."""
-    visible = cells.known[rows] & (uniform(mix(rows.astype(np.uint64), column))[:, None] >= cells.shared_gaps[column])
-    visible[:, [column] if model.joint else model.layout.targets()] = False
-    return visible
-
-
-def known_rows(cells: Cells, index: int) -> np.ndarray:
-    """In a fixed random order, since a panel's rows are sorted."""
-    rows = np.flatnonzero(cells.known[:, index])
-    return rows[np.argsort(mix(rows.astype(np.uint64)))]
+def known_rows(cells: Cells, index: int, among: np.ndarray | None, limit: int) -> np.ndarray:
+    """Those `among` the mask, if any are. In a fixed random order, since a panel's rows are sorted."""
+    known, classes = cells.known[:, index], len(cells.layout.shapes[index].shares)
+    rows = np.flatnonzero(known if among is None or not among[known].any() else known & among)
+    return rows[np.argsort(mix(rows.astype(np.uint64)))][: min(limit, MAX_PROBABILITIES // max(1, classes))]
 
 
 def calibrate(
     model: Model, cells: Cells, known: dict[str, pa.Array], held_out: np.ndarray, may_fall_back: bool
 ) -> Steps[dict[str, TargetScore]]:
-    scores, targets = {}, model.layout.targets()
-    for done, index in enumerate(targets):
-        column, present = model.layout.columns[index], known_rows(cells, index)
-        rows = present[held_out[present]] if held_out[present].any() else present
-        calibrator = _calibrate_text if isinstance(column.codec, TextCodec) else _calibrate_cells
-        steps = calibrator(
-            model, cells, index, known[column.name], rows[: max(200, MAX_CELLS // len(targets))], may_fall_back
-        )
-        span = (done / len(targets), (done + 1) / len(targets))
-        model.calibrations[column.name], scores[column.name] = yield from part_of(steps, "Scoring", *span)
+    scores, layout = {}, model.layout
+    limit = max(200, MAX_CELLS // len(layout.targets()))
+    rows = {index: known_rows(cells, index, held_out, limit) for index in layout.targets()}
+    probes = yield from probe(model, cells, {index: rows[index] for index in layout.targets("number", "category")})
+    for index, own in rows.items():
+        name = layout.columns[index].name
+        if index in probes:
+            outcome = _calibrate_cells(cells, index, known[name], own, probes[index], may_fall_back)
+        else:
+            outcome = yield from _calibrate_text(model, cells, index, known[name], own, may_fall_back)
+        model.calibrations[name], scores[name] = outcome
     return scores
+
+
+def _midway_through_a_draw(model: Model, cells: Cells, rows: np.ndarray, column: int) -> np.ndarray:
+    """In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that."""
+    random, visible = np.random.default_rng(column), visible_without(model, cells, rows, column)
+    return visible | cells.known[rows] & (random.random(visible.shape) < random.uniform(-0.5, 1.5, (len(rows), 1)))
 
 
 def fit_posteriors(model: Model, cells: Cells) -> Steps[None]:
     targets = model.layout.targets("number", "category")
-    for index in targets:
-        column = model.layout.columns[index]
+    limit = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // max(1, len(targets)))
+    rows = {index: known_rows(cells, index, None, limit) for index in targets}
+    for index, found in (yield from probe(model, cells, rows, _midway_through_a_draw)).items():
+        column, classes = model.layout.columns[index], cells.codes[rows[index], index]
         assert isinstance(column.codec, NumberCodec | CategoryCodec)
-        affordable = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // len(targets))
-        rows = known_rows(cells, index)[
-            : min(affordable, MAX_PROBABILITIES // len(column.codec.shape(target=True).shares))
-        ]
-        # In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that.
-        random, visible = np.random.default_rng(index), visible_without(model, cells, rows, index)
-        visible |= cells.known[rows] & (random.random(visible.shape) < random.uniform(-0.5, 1.5, (len(rows), 1)))
-        visible[:, index] = False
-        found = yield from predict_column(model.network(cells.device), cells, index, rows, visible)
-        design, probabilities = (
-            design_matrix(cells, rows, visible, found.vectors),
-            model.calibrations[column.name].sharpened(found.probabilities),
-        )
-        model.posteriors[str(index)] = fit_posterior(design, probabilities, cells.codes[rows, index], column.codec)
+        design = design_matrix(cells, rows[index], found.views[found.examples], found.vectors)
+        probabilities = model.calibrations[column.name].sharpened(found.probabilities)
+        model.posteriors[str(index)] = fit_posterior(design, probabilities, classes, column.codec)
+        yield Progress("Scoring", 1)
 
 
 def _calibrate_text(
@@ -161,14 +155,10 @@ def _calibrate_text(
 
 
 def _calibrate_cells(
-    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, may_fall_back: bool
-) -> Steps[tuple[Calibration, TargetScore]]:
-    codec = model.layout.columns[index].codec
+    cells: Cells, index: int, known: pa.Array, rows: np.ndarray, found: Probe, may_fall_back: bool
+) -> tuple[Calibration, TargetScore]:
+    codec = cells.layout.columns[index].codec
     assert isinstance(codec, NumberCodec | CategoryCodec)
-    rows = rows[: MAX_PROBABILITIES // len(codec.shape(target=True).shares)]
-    found = yield from predict_column(
-        model.network(cells.device), cells, index, rows, visible_without(model, cells, rows, index)
-    )
     truth, classes = known.take(rows), cells.codes[rows, index]
     ours, theirs = codec.best(found.probabilities, found.means), np.full(len(rows), codec.trivial())
     # On a few rows accuracy is a blunt test. The likelihood shows sooner that something was learned.

@@ -174,14 +174,14 @@ class Filler:
     def fill_cells(self, rows: np.ndarray, columns: list[int], keys: np.ndarray) -> Steps[None]:
         asked = self.asked[rows] & np.isin(np.arange(len(self.layout.columns)), columns)
         found: dict[int, list[np.ndarray]] = {index: [] for index in columns}
-        done = 0
+        done, total = 0, asked.sum()
         for predictions in predict_cells(
             self.model.network(self.cells.device), self.cells, rows, self.visible(rows), asked
         ):
             for prediction in predictions:
                 found[prediction.column].append(self.estimate(prediction, rows[prediction.places], keys))
                 done += len(prediction.places)
-            yield Progress("Imputing", done / asked.sum())
+            yield Progress("Imputing", done / total)
         for index, parts in found.items():
             if not parts:
                 continue

@@ -15,6 +15,7 @@ from ..columns.number import NumberCodec
 
 PRIOR_PRECISION = 20.0
 MAX_CORRECTED_LABELS = 128
+MAX_NUMBERS = 64  # each target stores a square of its inputs, so a wider table makes do with the vector
 RULED_OUT = 0.04
 MAX_SHIFT = 1.0  # for a row unlike any in the fit, where more would make absurd values likely
 WEAK_PRIOR = 3.0  # scales the intercept and the numbers up, so that the prior hardly shrinks their weights
@@ -22,6 +23,7 @@ WEAK_PRIOR = 3.0  # scales the intercept and the numbers up, so that the prior h
 
 def design_matrix(cells: Cells, rows: np.ndarray, visible: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     numbers = [i for i, column in enumerate(cells.layout.columns) if isinstance(column.codec, NumberCodec)]
+    numbers = numbers if len(numbers) <= MAX_NUMBERS else []
     values = cells.features[rows][:, [cells.feature_starts[i] for i in numbers]].clip(-4, 4) * visible[:, numbers]
     return np.column_stack([vectors, WEAK_PRIOR * values, np.full(len(rows), WEAK_PRIOR)])  # [rows, D']
 

@@ -55,7 +55,7 @@ def predict_cells(
 ) -> Iterator[list[Prediction]]:
     """`visible` and `asked` are [rows, C]. Always in float32, since these fills are numbers that users compare."""
     classes = sum(head.prior.numel() for head in network.cell_heads)
-    size = max(16, min(BATCH_TOKENS // row_tokens(cells), BATCH_PROBABILITIES // max(1, classes))) * batch_scale(
+    size = max(32, min(BATCH_TOKENS // row_tokens(cells), BATCH_PROBABILITIES // max(1, classes))) * batch_scale(
         cells.device
     )
 
@@ -81,19 +81,6 @@ def predict_cells(
         return predictions
 
     return run_batches(predict, by_length(cells, rows, visible, size), cells.device)
-
-
-def predict_column(
-    network: Network, cells: Cells, column: int, rows: np.ndarray, visible: np.ndarray
-) -> Steps[Prediction]:
-    """One column's predictions for all of `rows`, in their order."""
-    asked, parts = np.zeros_like(visible), []
-    asked[:, column] = True
-    for (part,) in predict_cells(network, cells, rows, visible, asked):
-        parts.append(part[1:])
-        yield Progress("Scoring", 0)
-    places, *arrays = map(np.concatenate, zip(*parts, strict=True))
-    return Prediction(column, np.arange(len(rows)), *(array[np.argsort(places)] for array in arrays))
 
 
 def choose_search(candidates: int, codec: TextCodec) -> Search:
