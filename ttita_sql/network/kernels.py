@@ -9,6 +9,7 @@ from .shapes import round_up
 # PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on any.
 WIDE_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 FEW_KEYS = 32
+CACHED_SCORES = 2**13  # up to this many for a head, two plain products beat a CPU's fused attention
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -47,7 +48,8 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, T, d] queries over [B, H, S, d] keys."""
     # Only training uses bfloat16. The fused kernel's gradient is slow on a CPU, and not repeatable on CUDA.
-    if query.dtype != torch.bfloat16 and (not query.is_cpu or query.shape[2] == 1):
+    unfused = query.is_cpu and query.shape[2] > 1 and query.shape[2] * key.shape[2] <= CACHED_SCORES
+    if query.dtype != torch.bfloat16 and not unfused:
         return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
     query, few = query * query.shape[-1] ** -0.5, query.is_cpu and key.shape[2] < FEW_KEYS
     scores = (key @ query.mT).mT if few else query @ key.mT
