@@ -9,7 +9,7 @@ from .shapes import round_up
 # PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on any.
 WIDE_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 FEW_KEYS = 32
-CACHED_SCORES = 2**13  # up to this many for a head, two plain products beat a CPU's fused attention
+CACHED_SCORES = 2**11  # up to this many for a head, two plain products beat a CPU's fused attention
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
