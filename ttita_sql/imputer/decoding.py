@@ -61,7 +61,7 @@ DRAW = Search(1, 0.01, False)
 
 class Written(NamedTuple):
     tokens: Tensor  # [B, T] piece * CASES + case, then zeros
-    signals: Tensor  # [B, 4] of confidence: its expected overlap, how sure all candidates and it were, and its length
+    signals: Tensor  # [B, 5] its expected overlap, how sure all candidates and it were, its length and commonness
 
 
 class Writer:
@@ -236,10 +236,15 @@ class Writer:
         best = ((overlap * 1e4).round() + 1e4 * (pieces == BOUNDARY).any(-1)).argmax(-1)
         rows = torch.arange(self.rows, device=best.device)
         surety, lengths = log_chances.sum(-1), (pieces > 0).sum(-1)
+        # The network overrates its rare words, so the overlap with any row's text says something too.
+        usual = (self.decoder.token_shares[pieces[rows, best]] * self.codec.mean_tokens).clamp(max=1) * starts[
+            rows, best
+        ]
         signals = [
             overlap[rows, best].logit(1e-3),
             surety.sum(-1) / lengths.sum(-1),
             surety[rows, best] / 5,
             words[rows, best].log1p(),
+            (2 * usual.sum(-1) / (words[rows, best] + words.mean(-1)).clamp(min=1) + 0.01).log(),
         ]
         return Written(tokens[rows, best] * (pieces[rows, best] != BOUNDARY), torch.stack(signals, -1))

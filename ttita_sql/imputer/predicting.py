@@ -22,7 +22,7 @@ from .workers import run_batches
 BATCH_TOKENS = 8_192
 BATCH_PROBABILITIES = 2**22
 BATCH_CANDIDATES = 2_048
-SIGNALS = 5
+SIGNALS = 6
 CACHE_TOKENS = 2**17
 ENCODED_TOKENS = 4_096
 
@@ -85,8 +85,8 @@ def predict_cells(
 
 def choose_search(candidates: int, codec: TextCodec) -> Search:
     """Long texts get fewer candidates: their scores vary less. A higher floor keeps their many tokens coherent."""
-    count = min(candidates, max(candidates // 5, round(candidates * (12 / max(1, codec.mean_tokens)) ** 0.7)))
-    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.01, 0.08)), True) if count > 1 else GREEDY
+    count = min(candidates, max(candidates // 5, round(candidates * (16 / max(1, codec.mean_tokens)) ** 0.7)))
+    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.02, 0.08)), True) if count > 1 else GREEDY
 
 
 def remember(network: Network, batch: Batch, column: int) -> Memory:

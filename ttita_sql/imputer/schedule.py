@@ -65,7 +65,7 @@ def seconds_per_row(cells: Cells, recipe: Recipe) -> float:
     columns, waves = len(layout.columns), layout.panel.waves if layout.panel else 0
     classes = sum(len(shape.shares) for shape in layout.shapes if shape.head)
     per_cell = sizes.encoder_layers * (0.65 + columns * sizes.heads / 500 + waves / 80) + 0.4
-    per_written = sizes.decoder_layers * (2.2 + read / 100 + written / 100) + vocabulary / 600
+    per_written = sizes.decoder_layers * (2.2 + read / 100 + written / 100) + vocabulary / 450
     work = (
         columns * per_cell
         + waves * (1.5 + columns / 30)
@@ -82,7 +82,7 @@ def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
     if recipe.work is not None:
         examples *= (rows / 5_000) ** 0.3  # a larger table bears more passes before it overfits
         overhead = STEP_SECONDS * recipe.architecture.width / 64
-        work = recipe.work * np.clip(written_tokens(cells) / 12.5, 1, 6) ** 0.7  # long texts have more to learn
+        work = recipe.work * np.clip(written_tokens(cells) / 12.5, 1, 3.5)  # long texts have more to learn
         # Costly rows and small tables go in smaller batches, since too few steps hurt more than noisy ones.
         size = min(size, max(16, round(min(work / cost / 2_000, max(64, examples / 520)) / 16) * 16))
         scale = batch_scale(cells.device)

@@ -74,7 +74,8 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
         cells.learn_periods(sample.held_out)
     network = build(layout, recipe.architecture, options.seed)
     if network.decoder is not None and recipe.modern_optimizer:
-        network.decoder.token_bias.data = _token_prior(cells, ~sample.held_out)
+        network.decoder.token_shares = _token_shares(cells, ~sample.held_out)
+        network.decoder.token_bias.data = network.decoder.token_shares.log()  # training starts from the frequencies
     useful = cells.known[:, layout.targets()].sum(1) > 0
     training, checking = np.flatnonzero(useful & ~sample.held_out), np.flatnonzero(useful & sample.held_out)
     network.to(plan.device)
@@ -103,8 +104,8 @@ def train(plan: TrainingPlan, build: Callable[[Layout, Architecture, int], Netwo
     return Trained(model, scores, train_rows)
 
 
-def _token_prior(cells: Cells, training: np.ndarray) -> torch.Tensor:
-    """The log of each token's share of the text targets, so that training starts from their frequencies."""
+def _token_shares(cells: Cells, training: np.ndarray) -> torch.Tensor:
+    """Each token's share of the text targets."""
     assert cells.layout.tokenizer is not None
     counts = np.full(cells.layout.tokenizer.size, 0.1)
     for column in cells.layout.targets("text"):
@@ -113,4 +114,4 @@ def _token_prior(cells: Cells, training: np.ndarray) -> torch.Tensor:
             cells.answer(column, rows, np.ones(len(rows), bool)).tokens[:, 1:].cpu().flatten(), minlength=len(counts)
         )
     counts[0] = 0.1  # padding
-    return torch.from_numpy(np.log(counts / counts.sum())).float()
+    return torch.from_numpy(counts / counts.sum()).float()

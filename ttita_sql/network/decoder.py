@@ -37,6 +37,8 @@ class Memory(NamedTuple):
 
 
 class Decoder(nn.Module):
+    token_shares: Tensor  # [V] of the texts that it learned from
+
     def __init__(self, architecture: Architecture, width: int, vocabulary: int) -> None:
         super().__init__()
         self.copies = architecture.copy
@@ -52,6 +54,7 @@ class Decoder(nn.Module):
         )
         self.dropout = Dropout(architecture.dropout)
         self.token_bias = nn.Parameter(torch.zeros(vocabulary))
+        self.register_buffer("token_shares", torch.zeros(vocabulary))
         if self.copies:
             self.cases = nn.Parameter(torch.zeros(CASES, width))
             self.condition = Linear(width, width, bias=False)
