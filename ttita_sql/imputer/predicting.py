@@ -24,7 +24,8 @@ BATCH_PROBABILITIES = 2**22
 BATCH_CANDIDATES = 2_048
 SIGNALS = 6
 CACHE_TOKENS = 2**17
-ENCODED_TOKENS = 4_096
+ENCODED_TOKENS = 8_192
+MEMORY_TOKENS = 2**16  # of the rows whose texts are written together
 
 
 class Prediction(NamedTuple):
@@ -116,7 +117,7 @@ def write_texts(
         1,
         min(
             sequences // search.candidates,
-            3 * BATCH_TOKENS * batch_scale(device) // (16 + int(cells.read_limits.sum())),
+            MEMORY_TOKENS * batch_scale(device) // (16 + int(cells.read_limits.sum())),
         ),
     )
     batches = by_length(cells, rows, visible, size)
