@@ -35,13 +35,17 @@ class CategoryCodec:
     def label_array(self) -> pa.Array:
         return pa.array(self.labels, TEXT)
 
+    @cached_property
+    def trimmed_labels(self) -> pa.Array:
+        return as_labels(self.label_array)
+
     def shape(self, target: bool) -> ColumnShape:
         shares = (np.array(self.counts) / sum(self.counts)).tolist() if target else []
         return ColumnShape(self.head if target else None, labels=self.embedded, shares=shares)
 
     def encode(self, known: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Label indexes [rows], with -1 for one not seen in training, and no features."""
-        indexes = pc.index_in(as_labels(known), as_labels(self.label_array))
+        indexes = pc.index_in(as_labels(known), self.trimmed_labels)
         return indexes.fill_null(-1).to_numpy(), np.empty((len(known), 0))
 
     def best(self, probabilities: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -237,9 +237,8 @@ class Writer:
         rows = torch.arange(self.rows, device=best.device)
         surety, lengths = log_chances.sum(-1), (pieces > 0).sum(-1)
         # The network overrates its rare words, so the overlap with any row's text says something too.
-        usual = (self.decoder.token_shares[pieces[rows, best]] * self.codec.mean_tokens).clamp(max=1) * starts[
-            rows, best
-        ]
+        usual_counts = self.decoder.token_shares[pieces[rows, best]] * self.codec.mean_tokens
+        usual = usual_counts.clamp(max=1) * starts[rows, best]
         signals = [
             overlap[rows, best].logit(1e-3),
             surety.sum(-1) / lengths.sum(-1),
