@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ttita_sql.columns.layout import Layout
 from ttita_sql.imputer.model import build_network
-from ttita_sql.network.decoder import Decoder, Memory
-from ttita_sql.network.layers import Seats
-from ttita_sql.network.model import Network
-from ttita_sql.network.shapes import Architecture, Batch, Encoding, Words
+from ttita_sql.predictors.transformer.layout import Layout
+from ttita_sql.predictors.transformer.network.decoder import Decoder, Memory
+from ttita_sql.predictors.transformer.network.layers import Seats
+from ttita_sql.predictors.transformer.network.model import Network
+from ttita_sql.predictors.transformer.network.shapes import Architecture, Batch, Encoding, Words
 
 Build = Callable[[Layout, Architecture, int], Network]
 

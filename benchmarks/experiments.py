@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from ttita_sql.imputer.filling import Part, Request, fill
 from ttita_sql.imputer.model import build_network
-from ttita_sql.imputer.options import FillOptions, TrainOptions
 from ttita_sql.imputer.selection import select_columns
-from ttita_sql.imputer.steps import finish
 from ttita_sql.imputer.training import plan_training, train
+from ttita_sql.options import FillOptions, TrainOptions
+from ttita_sql.steps import finish
 
 from .comparison_networks import Build
 from .tasks import timed

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 import ttita_sql
-from ttita_sql.columns.values import as_numbers, is_number, plain, to_mask
 from ttita_sql.database.calls import call
-from ttita_sql.imputer.metrics import SCORERS
+from ttita_sql.table.metrics import SCORERS
+from ttita_sql.table.values import as_numbers, is_number, plain, to_mask
 
 from .tasks import Task, read_tasks, show, timed
 

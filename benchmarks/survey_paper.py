@@ -16,13 +16,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pyarrow as pa
 
-from ttita_sql.columns.layout import Column
-from ttita_sql.columns.number import NumberCodec
-from ttita_sql.columns.panel import sort_panel
-from ttita_sql.columns.values import as_numbers, plain, to_mask
 from ttita_sql.database.names import literal, quote
 from ttita_sql.evaluation.panel_baselines import panel_fills
-from ttita_sql.imputer.metrics import number_scores
+from ttita_sql.predictors.transformer.layout import Column
+from ttita_sql.predictors.transformer.number import NumberCodec
+from ttita_sql.table.metrics import number_scores
+from ttita_sql.table.series import sort_panel
+from ttita_sql.table.values import as_numbers, plain, to_mask
 
 from .comparison_networks import without_positions
 from .experiments import markdown, train_and_fill

@@ -17,14 +17,15 @@ import pyarrow as pa
 from nltk.translate.meteor_score import single_meteor_score
 from torch import nn
 
-from ttita_sql.columns.values import plain
 from ttita_sql.database.names import literal, quote
 from ttita_sql.evaluation.baselines import RowBaselines
-from ttita_sql.imputer.design import design_layout
-from ttita_sql.imputer.metrics import mean_score, text_scores, words
-from ttita_sql.imputer.options import TrainOptions
-from ttita_sql.imputer.recipe import choose_recipe
 from ttita_sql.imputer.selection import select_columns
+from ttita_sql.options import TrainOptions
+from ttita_sql.predictors.transformer.design import design_layout
+from ttita_sql.predictors.transformer.recipe import choose_recipe
+from ttita_sql.table.metrics import mean_score, text_scores
+from ttita_sql.table.values import plain
+from ttita_sql.table.words import words
 
 from .comparison_networks import recurrent, without_context
 from .experiments import Outcome, markdown, train_and_fill

@@ -7,7 +7,7 @@ from pathlib import Path
 from helpers import LINE, PANEL, make_shops, noise, rows
 
 import ttita_sql
-from ttita_sql.imputer.stored import FORMAT
+from ttita_sql.store.envelope import FORMAT
 
 TINY = "width: 16, feed_forward: 16, encoder_layers: 1, decoder_layers: 1, learning_rate: 0.02, fallback: false"
 WORD = "substr(md5(i::VARCHAR), {}, 5).translate('0123456789', 'ghijklmnop')"

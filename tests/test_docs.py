@@ -11,7 +11,7 @@ from helpers import ROOT, one, rows
 
 import ttita_sql
 from ttita_sql.cli import app
-from ttita_sql.imputer.recipe import EXPERT_OPTIONS, RECIPES
+from ttita_sql.predictors.transformer.recipe import EXPERT_OPTIONS, RECIPES
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

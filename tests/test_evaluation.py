@@ -4,10 +4,10 @@ import pytest
 from helpers import SMALL, UNTRAINED, make_line, noise, rows
 
 from ttita_sql.evaluation.comparison import choose_hidden
-from ttita_sql.imputer.metrics import category_scores, number_scores, text_scores
-from ttita_sql.imputer.options import TrainOptions
-from ttita_sql.imputer.schedule import Schedule
 from ttita_sql.imputer.selection import select_columns
+from ttita_sql.options import TrainOptions
+from ttita_sql.predictors.transformer.schedule import Schedule
+from ttita_sql.table.metrics import category_scores, number_scores, text_scores
 
 
 def test_metrics_match_worked_examples():

@@ -18,7 +18,7 @@ from helpers import UNTRAINED, error_of, make_line, one, python, rows
 
 import ttita_sql
 from ttita_sql.database import jobs, sessions
-from ttita_sql.imputer.workers import run_batches
+from ttita_sql.predictors.transformer.workers import run_batches
 
 ENDLESS = {
     "training": "CALL ttita_train('line', options := {steps: 100000000})",
@@ -189,7 +189,7 @@ def test_running_out_of_gpu_memory_shrinks_the_batch():
 
 
 def test_training_that_runs_out_of_gpu_memory_goes_on_with_smaller_batches(con, monkeypatch):
-    from ttita_sql.network.model import Network
+    from ttita_sql.predictors.transformer.network.model import Network
 
     losses = Network.losses
 

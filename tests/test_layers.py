@@ -10,15 +10,23 @@ LAYERS = [
     "ray",
     "local_ray",
     "__init__",
+    "estimator",
+    "pooling",
+    "frames",
     "database",
     "evaluation",
     "imputer",
-    "columns",
-    "network",
+    "store",
+    "rules",
+    "predictors",
+    "options",
+    "table",
+    "stored",
+    "steps",
     "files",
     "errors",
 ]
-LOWEST_USER = {"duckdb": "database", "sqlglot": "database", "pyarrow": "columns"}
+LOWEST_USER = {"duckdb": "database", "sqlglot": "rules", "pyarrow": "table"}
 
 
 def imports(path):

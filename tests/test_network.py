@@ -8,14 +8,14 @@ import torch
 from helpers import PANEL, SHOPS
 from torch.nn import functional as F
 
-from ttita_sql.columns.cells import Cells
-from ttita_sql.imputer.design import design_layout, training_values
-from ttita_sql.imputer.examples import Examples
 from ttita_sql.imputer.model import build_network
-from ttita_sql.imputer.options import TrainOptions
 from ttita_sql.imputer.selection import select_columns
 from ttita_sql.imputer.training import plan_training
-from ttita_sql.network import kernels
+from ttita_sql.options import TrainOptions
+from ttita_sql.predictors.transformer.cells import Cells
+from ttita_sql.predictors.transformer.design import design_layout, training_values
+from ttita_sql.predictors.transformer.examples import Examples
+from ttita_sql.predictors.transformer.network import kernels
 
 JOBS = {
     "text": (SHOPS, {"target": ["truth", "floor"], "kinds": {"truth": "text"}}),

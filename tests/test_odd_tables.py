@@ -6,7 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import ttita_sql
-from ttita_sql.imputer import probing
+from ttita_sql.predictors.transformer import probing
 
 
 def test_five_hundred_columns(con):

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 from helpers import SHOPS, SMALL, UNTRAINED, error_of, make_shops, noise, one, pick, rows
 
-from ttita_sql.columns.privacy import keep_own_details
-from ttita_sql.columns.subwords import Subwords
-from ttita_sql.columns.values import TEXT
 from ttita_sql.imputer import filling
+from ttita_sql.predictors.transformer.text.subwords import Subwords
+from ttita_sql.table.privacy import keep_own_details
+from ttita_sql.table.values import TEXT
 
 TEXTS = [
     "Great car!  My iPhone and McDonald's SUVs, I think",

@@ -9,12 +9,12 @@ import pyarrow as pa
 import ray
 
 from . import connect
-from .columns.hashing import hash_rows
-from .columns.values import plain
 from .database.calls import call
 from .database.transfer import ModelCopy
 from .files import atomic_output
 from .imputer.filling import bind
+from .table.hashing import hash_rows
+from .table.values import plain
 
 BUCKET = "__ttita_bucket"
 ROWS_PER_BATCH = 65_536

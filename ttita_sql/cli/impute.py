@@ -16,8 +16,8 @@ from ..database.registry import Registry
 from ..database.transfer import plan_for
 from ..errors import TtitaError
 from ..files import atomic_output
-from ..imputer.options import FillOptions
 from ..local_ray import local_cluster
+from ..options import FillOptions
 from .flags import Flags, filling_options, training_options
 from .tables import SOURCE, WITH_TEXT, ending, keeps_text, read_file, write_file
 

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from .. import connect
-from ..columns.values import as_numbers, as_text, from_numbers, gaps, learnable, plain
 from ..database.calls import call
 from ..database.names import literal, name_parts, quote
 from ..files import atomic_output
-from ..imputer.metrics import LOWER_IS_BETTER, words
+from ..table.metrics import LOWER_IS_BETTER
+from ..table.values import as_numbers, as_text, from_numbers, gaps, learnable, plain
+from ..table.words import words
 from .flags import Flags, filling_options, training_options
 from .tables import SOURCE, read_file
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.values import as_text, gaps, plain, to_mask
 from ..errors import TtitaError, find_name
-from ..imputer.steps import Progress, Steps, finish
+from ..steps import Progress, Steps, finish
+from ..table.values import as_text, gaps, plain, to_mask
 from .impute_query import impute_query
 from .plan import Plan
 from .progress import ProgressBar

@@ -1,8 +1,8 @@
 """`ttita_missing`, `ttita_evaluate` and `ttita_importance`: they read a source and store nothing."""
 
-from ..imputer.options import FillOptions, TrainOptions
 from ..imputer.selection import describe_missing
-from ..imputer.steps import Steps, on_compute_thread
+from ..options import FillOptions, TrainOptions
+from ..steps import Steps, on_compute_thread
 from .jobs import Rows, Source
 from .names import model_name
 from .registry import Registry

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..imputer.options import TrainOptions
-from ..imputer.recipe import MAX_ROWS, choose_recipe
 from ..imputer.reservoir import Reservoir
-from ..imputer.steps import Steps
+from ..options import TrainOptions
+from ..predictors.transformer.recipe import MAX_ROWS, choose_recipe
+from ..steps import Steps
 from .interrupts import Listener
 from .progress import ProgressBar
 from .rows import first, to_table

@@ -6,9 +6,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from ..errors import TtitaError
-from ..imputer.options import FillOptions, TrainOptions, flag, one_of
 from ..imputer.selection import select_columns
-from ..imputer.steps import Progress, Steps, on_compute_thread
+from ..options import FillOptions, TrainOptions, flag, one_of
+from ..steps import Progress, Steps, on_compute_thread
 from .jobs import Rows, Source
 from .names import model_name
 from .registry import Registry, Version, newest_by_target

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ..errors import TtitaError, require_name
-from ..imputer.options import FillOptions
+from ..options import FillOptions
 from .names import literal, model_name
 from .registry import Registry
 from .sessions import Call

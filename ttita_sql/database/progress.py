@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from ..imputer.steps import Progress
+from ..steps import Progress
 
 QUIET_SECONDS = 1.5
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from ..errors import TtitaError, unknown
-from ..imputer.stored import StoredModel, checksum, require_format
+from ..store.envelope import StoredModel, checksum, require_format
 from .names import quote
 from .sessions import Call
 

@@ -10,10 +10,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ..columns.values import plain, to_mask
 from ..errors import TtitaError
-from ..imputer.options import text
-from ..imputer.steps import Progress, Steps, part_of
+from ..options import text
+from ..steps import Progress, Steps, part_of
+from ..table.values import plain, to_mask
 from .imputing import CELL, as_cells, fill_table, wanted_masks
 from .jobs import Rows, Source
 from .names import name_parts, quote

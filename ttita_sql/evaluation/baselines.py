@@ -11,10 +11,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.neighbors import NearestNeighbors
 
-from ..columns.layout import Layout
-from ..columns.number import NumberCodec
-from ..columns.values import as_numbers, as_text, from_numbers, most_common, to_mask
-from ..imputer.metrics import words
+from ..predictors.transformer.layout import Layout
+from ..predictors.transformer.number import NumberCodec
+from ..table.values import as_numbers, as_text, from_numbers, most_common, to_mask
+from ..table.words import words
 
 BOOSTING_ROWS = 100_000
 BOOSTING_LABELS = 30  # it grows a tree per label, so rarer ones are never predicted

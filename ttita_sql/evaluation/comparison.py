@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.hashing import mix, uniform
-from ..columns.panel import sort_panel
-from ..columns.values import to_mask
 from ..imputer.filling import Part, Request, fill
-from ..imputer.metrics import SCORERS
-from ..imputer.options import FillOptions, TrainOptions
 from ..imputer.sampling import shuffle_keys
 from ..imputer.selection import Selection, select_columns
-from ..imputer.steps import Progress, Steps, part_of
 from ..imputer.training import plan_training, train
+from ..options import FillOptions, TrainOptions
+from ..steps import Progress, Steps, part_of
+from ..table.hashing import mix, uniform
+from ..table.metrics import SCORERS
+from ..table.series import sort_panel
+from ..table.values import to_mask
 from .baselines import RowBaselines
 from .panel_baselines import panel_fills
 

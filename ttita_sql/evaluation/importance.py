@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns.cells import Cells
-from ..columns.text import TextCodec
 from ..errors import find_name
 from ..imputer.calibration import MAX_TEXT_TOKENS
-from ..imputer.decoding import GREEDY
-from ..imputer.devices import choose_device
 from ..imputer.filling import Part, bind
-from ..imputer.metrics import LOWER_IS_BETTER, main_score
 from ..imputer.model import Model
-from ..imputer.options import TrainOptions
-from ..imputer.predicting import write_texts
-from ..imputer.probing import probe, visible_without
-from ..imputer.recipe import choose_recipe
 from ..imputer.sampling import draw_sample
 from ..imputer.selection import select_columns
-from ..imputer.steps import Steps, part_of
+from ..options import TrainOptions
+from ..predictors.transformer.cells import Cells
+from ..predictors.transformer.devices import choose_device
+from ..predictors.transformer.probing import probe, visible_without
+from ..predictors.transformer.recipe import choose_recipe
+from ..predictors.transformer.text.codec import TextCodec
+from ..predictors.transformer.text.decoding import GREEDY
+from ..predictors.transformer.text.writing import write_texts
+from ..steps import Steps, part_of
+from ..table.metrics import LOWER_IS_BETTER, main_score
 
 MAX_ROWS = 1_000
 

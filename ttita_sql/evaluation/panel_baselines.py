@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from ..columns.category import CategoryCodec
-from ..columns.layout import Column
-from ..columns.number import NumberCodec
-from ..columns.panel import Timeline, spans
-from ..columns.values import as_numbers, to_mask
+from ..predictors.transformer.category import CategoryCodec
+from ..predictors.transformer.layout import Column
+from ..predictors.transformer.number import NumberCodec
+from ..table.series import Timeline, spans
+from ..table.values import as_numbers, to_mask
 from .baselines import vote
 
 MAX_PERIODS = 5_000  # beyond this, neighbouring periods count as one

@@ -5,19 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..columns.category import CategoryCodec
-from ..columns.cells import Cells
-from ..columns.hashing import mix
-from ..columns.number import NumberCodec
-from ..columns.text import TextCodec
-from ..columns.values import TEXT, as_numbers
-from .metrics import main_score
+from ..predictors.transformer.category import CategoryCodec
+from ..predictors.transformer.cells import Cells
+from ..predictors.transformer.number import NumberCodec
+from ..predictors.transformer.posterior import design_matrix, fit_posterior
+from ..predictors.transformer.predicting import row_tokens
+from ..predictors.transformer.probing import Probe, probe, visible_without
+from ..predictors.transformer.recipe import EFFORTS
+from ..predictors.transformer.text.codec import TextCodec
+from ..predictors.transformer.text.writing import SIGNALS, choose_search, write_texts
+from ..steps import Progress, Steps
+from ..table.hashing import mix
+from ..table.metrics import main_score
+from ..table.values import TEXT, as_numbers
 from .model import Calibration, Model, log_odds
-from .posterior import design_matrix, fit_posterior
-from .predicting import SIGNALS, choose_search, row_tokens, write_texts
-from .probing import Probe, probe, visible_without
-from .recipe import EFFORTS
-from .steps import Progress, Steps
 
 MAX_CELLS = 24_000  # over all targets
 MAX_TEXT_TOKENS = 18_000

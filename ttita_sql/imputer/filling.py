@@ -8,15 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.category import CategoryCodec
-from ..columns.cells import Cells
-from ..columns.hashing import hash_rows, hash_text, mix, rank_among_equals, uniform
-from ..columns.kinds import is_readable
-from ..columns.number import NumberCodec
-from ..columns.panel import sort_panel
-from ..columns.privacy import keep_own_details
-from ..columns.text import TextCodec
-from ..columns.values import (
+from ..errors import TtitaError, find_name, require_input
+from ..options import FillOptions
+from ..predictors.transformer.category import CategoryCodec
+from ..predictors.transformer.cells import Cells
+from ..predictors.transformer.devices import choose_device
+from ..predictors.transformer.number import NumberCodec
+from ..predictors.transformer.posterior import design_matrix, sample_weights, tilt
+from ..predictors.transformer.predicting import Prediction, predict_cells
+from ..predictors.transformer.recipe import EFFORTS
+from ..predictors.transformer.text.codec import TextCodec
+from ..predictors.transformer.text.decoding import DRAW
+from ..predictors.transformer.text.writing import SIGNALS, choose_search, write_texts
+from ..steps import Progress, Steps
+from ..table.hashing import hash_rows, hash_text, mix, rank_among_equals, uniform
+from ..table.kinds import is_readable
+from ..table.privacy import keep_own_details
+from ..table.series import sort_panel
+from ..table.values import (
     TEXT,
     as_labels,
     gaps,
@@ -28,16 +37,8 @@ from ..columns.values import (
     to_mask,
     without_blanks,
 )
-from ..errors import TtitaError, find_name, require_input
 from .calibration import interval
-from .decoding import DRAW
-from .devices import choose_device
 from .model import Model, log_odds
-from .options import FillOptions
-from .posterior import design_matrix, sample_weights, tilt
-from .predicting import SIGNALS, Prediction, choose_search, predict_cells, write_texts
-from .recipe import EFFORTS
-from .steps import Progress, Steps
 
 
 class Part(NamedTuple):

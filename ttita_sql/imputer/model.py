@@ -9,10 +9,10 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from ..columns.layout import Layout
-from ..network.model import Network
-from ..network.shapes import Architecture
-from .stored import FORMAT, StoredModel, checksum, require_intact
+from ..predictors.transformer.layout import Layout
+from ..predictors.transformer.network.model import Network
+from ..predictors.transformer.network.shapes import Architecture
+from ..store.envelope import FORMAT, StoredModel, checksum, require_intact
 
 _random_state_lock = threading.Lock()  # first weights come from the process's one generator
 

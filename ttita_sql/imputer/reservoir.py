@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from ..columns.hashing import hash_column, mix, rank_among_equals
-from ..columns.kinds import is_readable
-from ..columns.panel import spans
-from ..columns.values import plain, to_mask
 from ..errors import find_name
-from .options import TrainOptions
+from ..options import TrainOptions
+from ..table.hashing import hash_column, mix, rank_among_equals
+from ..table.kinds import is_readable
+from ..table.series import spans
+from ..table.values import plain, to_mask
 from .sampling import first_rows
 
 GAPS_KEPT = 100  # of each column, so that a rare gap still makes it a target

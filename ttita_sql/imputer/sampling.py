@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns.hashing import hash_column, hash_rows, mix, rank_among_equals
-from ..columns.panel import Timeline, sort_panel
-from ..columns.values import to_mask
+from ..table.hashing import hash_column, hash_rows, mix, rank_among_equals
+from ..table.series import Timeline, sort_panel
+from ..table.values import to_mask
 from .selection import Selection
 
 SMALL_HELD_OUT = 150  # a small table gives up a fifth of its rows, not a tenth, to get this many

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..columns.kinds import FILLABLE
-from ..columns.profile import ColumnProfile, inapplicable_groups, profile_table
-from ..columns.values import is_string_list
 from ..errors import TtitaError, require_name
-from .options import TrainOptions
+from ..options import TrainOptions
+from ..table.kinds import FILLABLE
+from ..table.profile import ColumnProfile, inapplicable_groups, profile_table
+from ..table.values import is_string_list
 
 MAX_COLUMNS = 1_000
 

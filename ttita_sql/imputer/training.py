@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..columns.cells import Cells
-from ..columns.layout import Layout
-from ..network.model import Network
-from ..network.shapes import Architecture
+from ..options import TrainOptions
+from ..predictors.transformer.cells import Cells
+from ..predictors.transformer.design import design_layout, training_values
+from ..predictors.transformer.devices import choose_device
+from ..predictors.transformer.layout import Layout
+from ..predictors.transformer.loop import Stage, fit
+from ..predictors.transformer.network.model import Network
+from ..predictors.transformer.network.shapes import Architecture
+from ..predictors.transformer.recipe import Recipe, choose_recipe
+from ..predictors.transformer.schedule import FINISHING_STEPS, plan_schedule
+from ..steps import Progress, Steps, part_of
 from .calibration import TargetScore, calibrate, fit_posteriors
-from .design import design_layout, training_values
-from .devices import choose_device
-from .loop import Stage, fit
 from .model import Model, build_network
-from .options import TrainOptions
-from .recipe import Recipe, choose_recipe
 from .sampling import Sample, draw_sample, shared_gaps
-from .schedule import FINISHING_STEPS, plan_schedule
 from .selection import Selection
-from .steps import Progress, Steps, part_of
 
 # The part of max_seconds that training may take. Scoring needs the rest.
 TRAINING_SHARE = 0.85

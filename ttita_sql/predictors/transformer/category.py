@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..network.shapes import ColumnShape
-from .values import TEXT, as_labels, as_text, from_text, most_common
+from ...table.values import TEXT, as_labels, as_text, from_text, most_common
+from .network.shapes import ColumnShape
 
 MAX_LABELS = 200_000
 MAX_EMBEDDED_LABELS = 20_000

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
+from ....table.hashing import mix
+from ....table.values import as_text
 from ..network.shapes import ColumnShape
-from .hashing import mix
 from .tokens import Tokens, ranks_within
-from .values import as_text
 
 MAX_WRITTEN_TOKENS = 512
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ....table.values import TEXT, matches
+from ....table.words import UNSPACED
 from ..network.shapes import BOUNDARY, CASES
-from .values import TEXT, matches
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Japanese and Chinese each character counts as a word
 SPECIAL_TOKENS = 3  # padding, boundary, unknown
 VOCABULARY_BLOCK = 64  # sampling picks a block of tokens, then a token within it
 

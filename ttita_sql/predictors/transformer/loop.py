@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..columns.cells import Cells
-from ..errors import TtitaError
-from ..network.layers import dropout_generator
-from ..network.model import Network
+from ...errors import TtitaError
+from ...steps import Progress, Steps
+from .cells import Cells
 from .devices import training_precision
 from .examples import Example, Examples
+from .network.layers import dropout_generator
+from .network.model import Network
 from .optimizer import Gradients, Optimizer
 from .recipe import Recipe
 from .schedule import Schedule
-from .steps import Progress, Steps
 from .workers import side_by_side
 
 PATIENCE = 3  # checks without a new best

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..columns.hashing import mix, uniform
-from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec
-from ..columns.tokens import VOCABULARY_BLOCK, Tokenizer
+from ....table.hashing import mix, uniform
 from ..network.decoder import Decoder, Memory
 from ..network.kernels import compute_dtype, lookup
 from ..network.layers import Seats
 from ..network.shapes import BOUNDARY, CASES
+from .codec import MAX_WRITTEN_TOKENS, TextCodec
+from .tokens import VOCABULARY_BLOCK, Tokenizer
 
 NOISE_BITS = 16
 STEP_MULTIPLIERS = (mix(np.arange(2 * MAX_WRITTEN_TOKENS + 2, dtype=np.uint64)) | np.uint64(1)).view(np.int64).tolist()

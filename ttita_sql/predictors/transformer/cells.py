@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from ..errors import TtitaError
-from ..network.encoder import feature_starts
-from ..network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
+from ...errors import TtitaError
+from ...table.series import Timeline
+from ...table.values import TEXT, as_text, to_mask
 from .layout import Layout
-from .lookalikes import LIKENESS_LEVELS, term_matrix
-from .panel import Neighbours, Timeline
-from .text import MAX_WRITTEN_TOKENS
-from .tokens import ranks_within
-from .values import TEXT, as_text, to_mask
+from .network.encoder import feature_starts
+from .network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
+from .panel import Neighbours
+from .text.codec import MAX_WRITTEN_TOKENS
+from .text.lookalikes import LIKENESS_LEVELS, term_matrix
+from .text.tokens import ranks_within
 
 MAX_TRAITS = 3
 

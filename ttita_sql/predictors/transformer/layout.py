@@ -4,14 +4,14 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..network.shapes import ColumnShape
 from .category import CategoryCodec
-from .lookalikes import Lookalikes
+from .network.shapes import ColumnShape
 from .number import NumberCodec
 from .panel import Panel
-from .subwords import Subwords
-from .text import TextCodec
-from .whole_words import WholeWords
+from .text.codec import TextCodec
+from .text.lookalikes import Lookalikes
+from .text.subwords import Subwords
+from .text.whole_words import WholeWords
 
 Codec = NumberCodec | CategoryCodec | TextCodec
 CODECS: dict[str, type[Codec]] = {

@@ -2,7 +2,7 @@
 
 import torch
 
-from ..errors import TtitaError
+from ...errors import TtitaError
 
 
 def choose_device(name: str) -> torch.device:

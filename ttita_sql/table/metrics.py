@@ -1,16 +1,14 @@
 """Scores of fills against the truth, for each kind."""
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..columns.tokens import UNSPACED
-from ..columns.values import SECONDS_PER_DAY, as_numbers, as_text
+from .values import SECONDS_PER_DAY, as_numbers, as_text
+from .words import words
 
-WORD = re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}]+")
 LOWER_IS_BETTER = ("rmse", "mae")
 
 
@@ -22,10 +20,6 @@ class Score(NamedTuple):
 
 def mean_score(values: np.ndarray) -> Score:
     return Score(float(values.mean()), float(values.std() / np.sqrt(max(1, len(values) - 1))), values)
-
-
-def words(text: str) -> list[str]:
-    return WORD.findall(text.lower())
 
 
 def text_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:

@@ -8,10 +8,10 @@ Every draw takes its own sample of that model and tilts all its predictions by i
 import numpy as np
 import torch
 
-from ..columns.category import CategoryCodec
-from ..columns.cells import Cells
-from ..columns.hashing import mix, uniform
-from ..columns.number import NumberCodec
+from ...table.hashing import mix, uniform
+from .category import CategoryCodec
+from .cells import Cells
+from .number import NumberCodec
 
 PRIOR_PRECISION = 20.0
 MAX_CORRECTED_LABELS = 128

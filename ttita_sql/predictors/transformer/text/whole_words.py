@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ....table.values import TEXT, most_common
 from ..network.shapes import CASES
 from .tokens import SPECIAL_TOKENS, Tokenizer, Tokens
-from .values import TEXT, most_common
 
 UNKNOWN = SPECIAL_TOKENS - 1
 PUNCTUATION = "'.,()!?"

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sentencepiece
 
+from ....table.privacy import remove_private
+from ....table.values import most_common
 from ..network.shapes import BOUNDARY, CASES, PADDING
-from .privacy import remove_private
 from .tokens import SPECIAL_TOKENS, Tokenizer, Tokens, sum_runs
-from .values import most_common
 
 LOWER, TITLE, UPPER, BLANK, OTHER = range(CASES + 2)
 CASED_POINTS = 0x2000  # the alphabets with capitals lie below this

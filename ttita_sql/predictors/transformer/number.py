@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from ..network.shapes import ColumnShape
-from .values import SECONDS_PER_DAY, as_numbers, from_numbers
+from ...table.values import SECONDS_PER_DAY, as_numbers, from_numbers
+from .network.shapes import ColumnShape
 
 MAX_BINS = 64
 QUANTILES_PER_BIN = 9

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from .hashing import mix
-from .privacy import remove_private
+from ....table.hashing import mix
+from ....table.privacy import remove_private
+from ....table.values import TEXT, as_text, to_mask
 from .tokens import Tokenizer, ranks_within
-from .values import TEXT, as_text, to_mask
 
 MAX_DONORS = 20_000
 CELL_TOKENS = 24

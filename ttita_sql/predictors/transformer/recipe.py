@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from ..errors import TtitaError, require_name
-from ..network.shapes import Architecture
-from .options import Check, TrainOptions, flag, number
+from ...errors import TtitaError, require_name
+from ...options import Check, TrainOptions, flag, number
+from .network.shapes import Architecture
 
 MAX_ROWS = 500_000
 

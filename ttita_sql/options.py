@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from ..columns.kinds import KINDS
-from ..errors import TtitaError, require_name, unknown
+from .errors import TtitaError, require_name, unknown
+from .table.kinds import KINDS
 
 EFFORTS = ("fast", "normal", "best")
 PRESETS = ("auto", "paper")

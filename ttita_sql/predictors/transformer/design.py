@@ -4,21 +4,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.category import MAX_LABELS, CategoryCodec
-from ..columns.layout import TOKENIZERS, Codec, Column, Layout
-from ..columns.lookalikes import MAX_DONORS, Lookalikes, term_matrix
-from ..columns.number import NumberCodec
-from ..columns.panel import Panel, Timeline
-from ..columns.privacy import keep_own_details
-from ..columns.profile import ColumnProfile
-from ..columns.subwords import Subwords
-from ..columns.text import MAX_WRITTEN_TOKENS, TextCodec, shortest_unrepeated_run
-from ..columns.values import as_text, most_common, to_mask, without_blanks
-from ..columns.whole_words import WholeWords
-from ..errors import TtitaError
-from .metrics import main_score, words
+from ...errors import TtitaError
+from ...imputer.selection import Selection
+from ...table.metrics import main_score
+from ...table.privacy import keep_own_details
+from ...table.profile import ColumnProfile
+from ...table.series import Timeline
+from ...table.values import as_text, most_common, to_mask, without_blanks
+from ...table.words import words
+from .category import MAX_LABELS, CategoryCodec
+from .layout import TOKENIZERS, Codec, Column, Layout
+from .number import NumberCodec
+from .panel import Panel
 from .recipe import Recipe
-from .selection import Selection
+from .text.codec import MAX_WRITTEN_TOKENS, TextCodec, shortest_unrepeated_run
+from .text.lookalikes import MAX_DONORS, Lookalikes, term_matrix
+from .text.subwords import Subwords
+from .text.whole_words import WholeWords
 
 LABEL_TOKENS = 32
 ROW_TOKENS = 256

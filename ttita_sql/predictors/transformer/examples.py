@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns.cells import Cells
-from ..network.shapes import Answer, Asked, Batch
+from .cells import Cells
+from .network.shapes import Answer, Asked, Batch
 from .recipe import Recipe
 
 MAX_EXTRA_HIDDEN = 0.4  # each row hides one target, and up to this share of the others

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns.cells import Cells
-from ..columns.text import TextCodec
+from .cells import Cells
 from .devices import batch_scale
 from .recipe import Recipe
+from .text.codec import TextCodec
 from .workers import shard_count
 
 CHECKS = 20

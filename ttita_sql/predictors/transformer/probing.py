@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..columns.cells import Cells
-from ..columns.hashing import mix, uniform
-from .model import Model
+from ...imputer.model import Model
+from ...steps import Progress, Steps
+from ...table.hashing import mix, uniform
+from .cells import Cells
 from .predicting import predict_cells
-from .steps import Progress, Steps
 
 CELLS_PER_ROW = 600  # to encode, over all the passes
 MIN_PASSES = 10

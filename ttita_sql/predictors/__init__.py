@@ -1,0 +1,1 @@
+"""The ways of predicting a cell, a file or folder each."""

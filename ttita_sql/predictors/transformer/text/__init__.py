@@ -1,0 +1,1 @@
+"""Tokenizers, and the decoding that turns the network's token probabilities into texts."""

@@ -1,0 +1,1 @@
+"""The stored form of a model, and the upgrade of each old format."""

@@ -1,0 +1,41 @@
+"""The rows that rules and predictors read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from .series import Timeline
+from .values import to_mask
+
+
+@dataclass(frozen=True)
+class Table:
+    """Arrow columns with NULL wherever there is nothing to read: gaps, missing-value codes, blanks and infinities."""
+
+    columns: Mapping[str, pa.Array]
+    timeline: Timeline | None = None  # of a series or panel, whose rows then come sorted by entity and period
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self.columns[name]
+
+    def is_known(self, name: str) -> np.ndarray:
+        return to_mask(self.columns[name].is_valid())
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """These rows alone, without their place in a series."""
+        indexes = pa.array(rows)
+        return Table({name: column.take(indexes) for name, column in self.columns.items()})
+
+    def hiding(self, masks: Mapping[str, np.ndarray]) -> "Table":
+        """The same rows, with NULL in the cells that each column's mask marks."""
+        places = np.arange(len(self))
+        hidden = {name: self.columns[name].take(pa.array(places, mask=mask)) for name, mask in masks.items()}
+        return self.replacing(hidden)
+
+    def replacing(self, columns: Mapping[str, pa.Array]) -> "Table":
+        return replace(self, columns={**self.columns, **columns})
