@@ -33,47 +33,39 @@ CREATE OR REPLACE TEMP MACRO __ttita_run_on(source, call, shape) AS TABLE
   )
   FROM __ttita_finish((SELECT id FROM __ttita_job, __ttita_fed WHERE fed >= 0), shape);
 
-CREATE OR REPLACE TEMP MACRO ttita_missing(source, kinds := NULL, missing_values := NULL) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_missing(source, $missing_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('missing', {kinds: kinds, missing_values: missing_values}),
+    __ttita_call('missing', {$missing_fields}),
     '[{"column_name": "VARCHAR", "column_type": "VARCHAR", "kind": "VARCHAR", "missing": "BIGINT",
        "missing_share": "DOUBLE", "note": "VARCHAR"}]'
   );
 
-CREATE OR REPLACE TEMP MACRO ttita_train(
-  source, target := NULL, model := NULL, $training_parameters, retrain := NULL, prune := NULL
-) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_train(source, $train_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('train', {source: source, target: target, model: model, $training_fields, retrain: retrain, prune: prune}),
+    __ttita_call('train', {source: source, $train_fields}),
     '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "train_rows": "BIGINT",
        "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR", "baseline_score": "DOUBLE",
        "device": "VARCHAR", "seconds": "DOUBLE"}]'
   );
 
-CREATE OR REPLACE TEMP MACRO ttita_train(
-  source, target := NULL, model := NULL, $training_parameters, retrain := NULL, prune := NULL
-) AS (
-  SELECT list(__ttita_trained)
-  FROM ttita_train(source, target := target, model := model, $training_arguments, retrain := retrain, prune := prune)
-    AS __ttita_trained
+CREATE OR REPLACE TEMP MACRO ttita_train(source, $train_parameters) AS (
+  SELECT list(__ttita_trained) FROM ttita_train(source, $train_arguments) AS __ttita_trained
 );
 
-CREATE OR REPLACE TEMP MACRO ttita_evaluate(source, target := NULL, $training_parameters) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_evaluate(source, $evaluate_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('evaluate', {target: target, $training_fields}),
+    __ttita_call('evaluate', {$evaluate_fields}),
     '[{"target": "VARCHAR", "method": "VARCHAR", "metric": "VARCHAR", "score": "DOUBLE", "std_error": "DOUBLE",
        "cells": "BIGINT"}]'
   );
 
-CREATE OR REPLACE TEMP MACRO ttita_importance(
-  source, target := NULL, model := NULL, version := NULL, device := NULL
-) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_importance(source, $importance_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('importance', {source: source, target: target, model: model, version: version, device: device}),
+    __ttita_call('importance', {source: source, $importance_fields}),
     '[{"target": "VARCHAR", "column_name": "VARCHAR", "importance": "DOUBLE"}]'
   );
 
@@ -94,24 +86,15 @@ CREATE OR REPLACE TEMP MACRO ttita_drop(model, version := NULL) AS (
 );
 
 -- Which columns are targets depends on the model, so Python writes the query when it is bound.
-CREATE OR REPLACE TEMP MACRO ttita_impute(
-  source, target := NULL, model := NULL, $filling_parameters, draws := NULL, periods := NULL
-) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_impute(source, $impute_parameters) AS TABLE
   WITH __ttita_source AS NOT MATERIALIZED (FROM query_table(source))
-  FROM query(__ttita_query(__ttita_call(
-    'impute', {source: source, target: target, model: model, $filling_fields, draws: draws, periods: periods}
-  )));
+  FROM query(__ttita_query(__ttita_call('impute', {source: source, $impute_fields})));
 
 -- __ttita_plan has constant arguments, so DuckDB calls it once for the query.
-CREATE OR REPLACE TEMP MACRO ttita_impute(
-  model, target, r, version := NULL, min_confidence := NULL, effort := NULL, seed := NULL, device := NULL
-) AS coalesce(
+CREATE OR REPLACE TEMP MACRO ttita_impute(model, target, r, $scalar_parameters) AS coalesce(
   cast_to_type(
     __ttita_fill_value(
-      __ttita_plan(__ttita_call('impute', {
-        model: model, target: target, version: version, min_confidence: min_confidence,
-        effort: effort, seed: seed, device: device
-      })),
+      __ttita_plan(__ttita_call('impute', {model: model, target: target, $scalar_fields})),
       r
     ) || '',  -- a copy: inside coalesce, DuckDB 1.5 frees a Python function's strings while it still points at them
     r[target]
@@ -126,16 +109,14 @@ CREATE OR REPLACE TEMP MACRO ttita_pool(estimate, variance, df := NULL) AS
   );
 
 -- The source is looked up here, since only the caller's query knows its search path and temporary objects.
-CREATE OR REPLACE TEMP MACRO ttita_materialize(
-  source, target := NULL, model := NULL, $filling_parameters, view_name := NULL
-) AS TABLE
+CREATE OR REPLACE TEMP MACRO ttita_materialize(source, $materialize_parameters) AS TABLE
   WITH __ttita_objects AS (
     SELECT database_name, schema_name, table_name AS name FROM duckdb_tables()
     UNION ALL
-    SELECT database_name, schema_name, view_name FROM duckdb_views()
+    SELECT database_name, schema_name, __ttita_view.view_name FROM duckdb_views() AS __ttita_view
   ), __ttita_job AS MATERIALIZED (
     SELECT __ttita_open(__ttita_call('materialize', {
-      source: source, target: target, model: model, $filling_fields, view_name: view_name,
+      source: source, $materialize_fields,
       schema: current_schema(),
       found: (
         SELECT list([database_name, schema_name, name, in_search_path(database_name, schema_name)::VARCHAR])

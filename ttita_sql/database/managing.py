@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import TtitaError
 from ..imputer.selection import select_columns
-from ..options import FillOptions, TrainOptions, flag, one_of
+from ..options import FillOptions, TrainOptions
 from ..steps import Progress, Steps, on_compute_thread
 from .jobs import Rows, Source
 from .names import model_name
@@ -17,7 +17,6 @@ from .sessions import Call
 if TYPE_CHECKING:
     from ..imputer.training import Trained, TrainingPlan
 
-RETRAIN = ("changed", "grown", "always")
 GROWTH = 1.25
 
 
@@ -26,9 +25,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
 
     registry, given = Registry(call), call.options("retrain", "prune")
     name = model_name(call.arguments, call.database)
-    retrain = one_of(RETRAIN)("retrain", call.arguments.get("retrain", "changed"))
-    prune = flag("prune", call.arguments.get("prune", False))
-    options = TrainOptions.parse(given)
+    options = TrainOptions.parse(call.options())
     plan = training.plan_training(select_columns(source.table(), source.sql_types, options), options)
     identity = _identity(plan, source)
     newest = newest_by_target(registry.versions(name))
@@ -36,7 +33,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
     if (
         version is None
         or any(other is not version for other in others)
-        or not _still_serves(version, identity, retrain)
+        or not _still_serves(version, identity, options.retrain)
     ):
         registry.require_writable()
         trained = yield from on_compute_thread(training.train(plan))
@@ -48,7 +45,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
         )
         yield Progress("Storing", 1)
         version = registry.add(name, summary, stored)
-    if prune and (unused := _unused(registry, name)):
+    if options.prune and (unused := _unused(registry, name)):
         registry.drop(unused)
     return _rows(version)
 
@@ -59,7 +56,7 @@ def _identity(plan: "TrainingPlan", source: Source) -> dict[str, Any]:
     columns = {name: profile.sql_type for name, profile in selection.profiles.items()}
     return {
         "setup": json.dumps(
-            [vars(plan.options) | {"target": sorted(selection.targets)}, columns, sorted(selection.inapplicable)],
+            [plan.options.changed() | {"target": sorted(selection.targets)}, columns, sorted(selection.inapplicable)],
             sort_keys=True,
         ),
         "data": plan.sample.digest,
@@ -72,9 +69,15 @@ def _identity(plan: "TrainingPlan", source: Source) -> dict[str, Any]:
     }
 
 
+def _comparable(setup: str) -> list[Any]:
+    """A stored setup without the options that are at their defaults, or that have no bearing on what is learned."""
+    options, *columns = json.loads(setup)
+    return [TrainOptions.parse(options | {"retrain": None, "prune": None}).changed(), *columns]
+
+
 def _still_serves(version: Version, identity: dict[str, Any], retrain: str) -> bool:
     before = version.summary
-    if retrain == "always" or before["setup"] != identity["setup"]:
+    if retrain == "always" or _comparable(before["setup"]) != _comparable(identity["setup"]):
         return False
     if retrain == "grown":
         return all(count < GROWTH * before["known"][name] for name, count in identity["known"].items())

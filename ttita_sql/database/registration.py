@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
+from ..options import options_of
 from .sessions import open_session
 
 OPTION_GROUPS = {
@@ -52,10 +53,11 @@ def _entry_point(name: str) -> Callable[..., Any]:
 
 @cache
 def _macros() -> str:
+    """macros.sql, with each function's options written out as parameters, struct fields or arguments."""
     forms = {"parameters": "{0} := NULL", "fields": "{0}: {0}", "arguments": "{0} := {0}"}
     lists = {
-        f"{group}_{form}": ", ".join(pattern.format(name) for name in names.split())
-        for group, names in OPTION_GROUPS.items()
+        f"{function}_{form}": ", ".join(pattern.format(option.name) for option in options_of(function))
+        for function in ("missing", "train", "evaluate", "importance", "impute", "scalar", "materialize")
         for form, pattern in forms.items()
     }
     return Template(resources.files(__package__).joinpath("macros.sql").read_text("utf-8")).substitute(lists)

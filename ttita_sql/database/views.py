@@ -4,14 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
 from ..errors import TtitaError
-from ..options import text
+from ..options import FillOptions
 from ..steps import Progress, Steps, part_of
 from ..table.values import plain, to_mask
 from .imputing import CELL, as_cells, fill_table, wanted_masks
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 def materialize(call: Call, source: Source) -> Steps[Rows]:
     given, options = call.arguments, call.options("found", "schema", "view_name")
     origin = _find_source(given["source"], given.get("found", []), call.database, given["schema"])
-    view = _place_view(given.get("view_name"), origin)
+    view = _place_view(FillOptions.parse({"view_name": given.get("view_name")}).view_name, origin)
     plan = Plan.make(replace(call, arguments=options | {"model": given.get("model", given["source"])}))
     registry = Registry(call, origin.database)
     registry.require_writable()
@@ -94,10 +94,10 @@ def _find_source(source: str, found: list[list[str]], database: str, schema: str
     return candidates[0]
 
 
-def _place_view(view_name: Any, origin: Place) -> Place:
+def _place_view(view_name: str | None, origin: Place) -> Place:
     if view_name is None:
         return origin._replace(name=f"{origin.name}_imputed")
-    *qualifiers, name = name_parts(text("view_name", view_name))
+    *qualifiers, name = name_parts(view_name)
     if qualifiers[:1] and qualifiers[0].lower() == origin.database.lower():
         qualifiers = qualifiers[1:] or ["main"]
     if len(qualifiers) > 1:
