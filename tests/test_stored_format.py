@@ -9,25 +9,35 @@ from helpers import one, rows
 
 import ttita_sql
 
+FIXTURES = Path(__file__).parent / "fixtures"
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("fixtures/format_*.duckdb.gz")), ids=lambda path: path.name)
-def stored(request, tmp_path):
-    path = tmp_path / "renamed.duckdb"
-    path.write_bytes(gzip.decompress(request.param.read_bytes()))
+
+def unpacked(name, folder):
+    path = folder / "renamed.duckdb"
+    path.write_bytes(gzip.decompress((FIXTURES / name).read_bytes()))
     return path
 
 
-def test_stored_models_and_views_give_the_same_fills(stored):
-    with ttita_sql.connect(stored, read_only=True) as con:
+def is_same(now, then):
+    # Another processor may round a number's fill to the neighbouring step.
+    return now == then or now == pytest.approx(then, rel=2e-3, abs=0.01)
+
+
+@pytest.mark.parametrize("fixture", sorted(path.name for path in FIXTURES.glob("format_*.duckdb.gz")))
+def test_stored_models_and_views_give_the_same_fills(fixture, tmp_path):
+    changed = {}
+    with ttita_sql.connect(unpacked(fixture, tmp_path), read_only=True) as con:
         for name, sql in rows(con, "FROM queries"):
-            for now, then in zip(rows(con, sql), rows(con, f"FROM {name}"), strict=True):
-                # Another processor may round a number's fill to the neighbouring step.
-                assert all(
-                    a == b or a == pytest.approx(b, rel=2e-3, abs=0.01) for a, b in zip(now, then, strict=True)
-                ), name
+            stored, fresh = (con.sql(query).to_arrow_table() for query in (f"FROM {name}", sql))
+            for column in stored.column_names:  # a later release may add columns
+                pairs = zip(fresh[column].to_pylist(), stored[column].to_pylist(), strict=True)
+                if differences := [pair for pair in pairs if not is_same(*pair)]:
+                    changed[f"{name}.{column}"] = differences[:3]
+    assert not changed
 
 
-def test_stored_views_open_without_the_package_and_refresh_without_predicting(stored):
+def test_stored_views_open_without_the_package_and_refresh_without_predicting(tmp_path):
+    stored = unpacked("format_1.duckdb.gz", tmp_path)
     with duckdb.connect(stored) as reader:
         assert (
             one(reader, "SET TimeZone = 'America/Lima'; SELECT count(*) - count(y + epoch(seen)) FROM mixed_imputed")
