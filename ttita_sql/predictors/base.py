@@ -1,0 +1,95 @@
+"""The interface of every way of predicting cells."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..options import TrainOptions
+from ..steps import Steps
+from ..stored import Stored
+from ..table.column import Column
+from ..table.hashing import hash_text, mix, uniform
+from ..table.series import Series
+from ..table.table import Table
+from .estimates import Estimate
+
+
+class Split(NamedTuple):
+    """Which rows are held out of training, as masks."""
+
+    # Each fold is a set of validation rows, which may choose a stopping step, a blend or a calibration. A small
+    # table has several, which together are all its rows but the test rows.
+    folds: list[np.ndarray]
+    test: np.ndarray  # they give the reported score, and choose nothing
+
+    def training(self, fold: int) -> np.ndarray:
+        return ~(self.folds[fold] | self.test)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a predictor is to learn."""
+
+    table: Table
+    columns: Mapping[str, Column]  # those that it may read, in the source's order
+    targets: list[str]
+    split: Split
+    options: TrainOptions
+    series: Series | None = None
+    # By target and then by another column, how often the target's real gaps lack that column too, beyond chance.
+    shared_gaps: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    deadline: float = math.inf  # on the clock of `time.monotonic`
+
+    def shared_gap_masks(self, target: str, strength: np.ndarray | float = 1) -> dict[str, np.ndarray]:
+        """The other cells that each row would lack if it really lacked the target. `strength` scales the chances."""
+        luck = uniform(mix(np.arange(len(self.table), dtype=np.uint64), hash_text(target)))
+        return {name: luck < strength * chance for name, chance in self.shared_gaps.get(target, {}).items()}
+
+
+@dataclass(frozen=True)
+class Query:
+    """The cells to predict. They are NULL in the table, which has a timeline if its rows are whole series."""
+
+    table: Table
+    columns: Mapping[str, Column]
+    rows: Mapping[str, np.ndarray]  # by target, in rising order
+    effort: str = "normal"
+    seed: int = 0
+    device: str = "auto"
+    draw_keys: np.ndarray | None = None  # in a draw, a random key for each row of the table
+    fold: int | None = None  # before `finish`: the rows are this fold's, so only what was learned without it may answer
+
+
+class Predictor(Stored):
+    """A fitted way of predicting. A subclass's fields are its stored state, and `PREDICTORS` lists it."""
+
+    is_simple: ClassVar[bool] = False  # no target may end worse than the best simple method
+    extrapolates: ClassVar[bool] = False  # its fills follow rows beyond the range of the training table
+
+    @classmethod
+    def suits(cls, task: Task, target: str) -> bool:
+        """Whether this predictor is worth trying on the target. It must be quick to tell."""
+        raise NotImplementedError
+
+    @classmethod
+    def fit(cls, task: Task) -> Steps[Self]:
+        """Learns the task's targets, or those that it can, without the held-out rows."""
+        raise NotImplementedError
+
+    def finish(self, task: Task) -> Steps[Self]:
+        """A predictor of the task's targets that has learned from the held-out rows too. This one stays as it is.
+
+        It is called after scoring, with only the targets for which this predictor was chosen.
+        """
+        yield from ()
+        return self
+
+    def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
+        """An estimate of each target's rows. Leaving a target out abstains from all of them.
+
+        A cell's estimate may depend on its row and its entity's rows, but not on the rest of the batch.
+        """
+        raise NotImplementedError
