@@ -2,11 +2,13 @@
 
 import os
 import time
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeVar
 
 Result = TypeVar("Result")
+SLICE_SECONDS = 0.1  # how long work may go on between two chances to stop it
+MAX_THREADS = 4  # more would only wait for the interpreter's lock
 
 
 class Progress(NamedTuple):
@@ -35,7 +37,7 @@ def on_compute_thread(steps: Steps[Result]) -> Steps[Result]:
     thread = _compute_threads.setdefault(os.getpid(), ThreadPoolExecutor(1, thread_name_prefix="ttita"))
     try:
         while True:
-            yield thread.submit(advance, steps, 0.1).result()
+            yield thread.submit(advance, steps, SLICE_SECONDS).result()
     except StopIteration as stop:
         result: Result = stop.value
         return result
@@ -58,3 +60,15 @@ def finish(steps: Steps[Result]) -> Result:
     except StopIteration as stop:
         result: Result = stop.value
         return result
+
+
+def in_parallel(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
+    """The jobs' results in order. If the caller stops asking, those that have not started never do."""
+    pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1), thread_name_prefix="ttita-job")
+    try:
+        futures = [pool.submit(job) for job in jobs]
+        while running := wait(futures, SLICE_SECONDS).not_done:
+            yield Progress(label, 1 - len(running) / len(futures))
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -41,6 +41,8 @@ class Task:
     series: Series | None = None
     # By target and then by another column, how often the target's real gaps lack that column too, beyond chance.
     shared_gaps: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # By target and then by another column, the share of the target's variance that the column explains alone.
+    relevance: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     deadline: float = math.inf  # on the clock of `time.monotonic`
 
     def shared_gap_masks(self, target: str, strength: np.ndarray | float = 1) -> dict[str, np.ndarray]:

@@ -144,5 +144,9 @@ class Forest(Stored):
         logits = self.predict(features)
         if logits.shape[1] == 1:
             logits = np.column_stack([np.zeros(len(logits)), logits])
-        weights = np.exp(logits - logits.max(-1, keepdims=True))
-        return np.asarray(weights / weights.sum(-1, keepdims=True))
+        return softmax(logits)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(-1, keepdims=True))
+    return np.asarray(weights / weights.sum(-1, keepdims=True))

@@ -1,8 +1,12 @@
 """What a model knows of one of its columns."""
 
+import numpy as np
+
 from ..stored import Stored
 from .labels import Labels
 from .scale import Scale
+from .table import Table
+from .values import as_numbers
 
 NUMERIC_KINDS = ("number", "time")
 
@@ -17,3 +21,17 @@ class Column(Stored):
     @property
     def is_numeric(self) -> bool:
         return self.kind in NUMERIC_KINDS
+
+    def numbers(self, table: Table) -> np.ndarray:
+        """A number or time in each row, with NaN for NULL."""
+        return table.encoded(self.name, "numbers", as_numbers)
+
+    def standardized(self, table: Table) -> np.ndarray:
+        scale = self.scale
+        assert scale is not None
+        return table.encoded(self.name, "standardized", lambda _: scale.standardize(self.numbers(table)))
+
+    def indexes(self, table: Table) -> np.ndarray:
+        """The index of each row's label, with -1 for NULL and for a label not seen in training."""
+        assert self.labels is not None
+        return table.encoded(self.name, "indexes", self.labels.encode)

@@ -1,7 +1,7 @@
 """The rows that rules and predictors read."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ class Table:
 
     columns: Mapping[str, pa.Array]
     timeline: Timeline | None = None  # of a series or panel, whose rows then come sorted by entity and period
+    _encodings: dict[str, dict[Hashable, np.ndarray]] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -38,4 +39,12 @@ class Table:
         return self.replacing(hidden)
 
     def replacing(self, columns: Mapping[str, pa.Array]) -> "Table":
-        return replace(self, columns={**self.columns, **columns})
+        unchanged = {name: self._encodings.setdefault(name, {}) for name in self.columns if name not in columns}
+        return Table({**self.columns, **columns}, self.timeline, unchanged)
+
+    def encoded(self, name: str, encoding: Hashable, encode: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+        """`encode` of a column, computed once for all the targets that read it. Do not write to the result."""
+        known = self._encodings.setdefault(name, {})
+        if encoding not in known:
+            known[encoding] = encode(self.columns[name])
+        return known[encoding]

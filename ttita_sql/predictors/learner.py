@@ -1,0 +1,159 @@
+"""Makes a predictor from a learner, which only has to guess one target from its row.
+
+This module fits one for each target and fold, and turns its guesses into estimates with intervals and draws.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from ..options import TrainOptions
+from ..steps import Progress, Steps, in_parallel
+from ..stored import Stored
+from ..table.column import Column
+from ..table.hashing import mix, uniform
+from ..table.table import Table
+from .base import Predictor, Query, Task
+from .estimates import Estimate
+from .residuals import Guesses, LabelResiduals, NumberResiduals
+
+MAX_TRAINING_ROWS = {"fast": 50_000, "normal": 100_000, "best": 500_000}
+MAX_SEEN_ROWS = 3_000  # of training, whose residuals are looked at
+MAX_PROBABILITIES = 2**22  # cells times labels
+# A real gap often lacks other cells too. In a draw those may have been drawn already, so training meets both cases.
+SHARED_GAP_STRENGTH = 0.6
+MIN_REFIT_GAIN = 1.08  # learning again is not worth its time for fewer than this many times the rows
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One target to learn from some rows."""
+
+    table: Table
+    columns: Mapping[str, Column]
+    target: Column
+    training: np.ndarray  # rows in random order, so that the first few are a sample
+    validation: np.ndarray  # none when refitting
+    relevance: Mapping[str, float]  # of the other columns, highest first
+    options: TrainOptions
+    share: float  # of the predictor's time, which all its lessons divide among them
+
+    @classmethod
+    def of(cls, task: Task, target: str, fold: int | None) -> "Lesson":
+        """With no fold, every known row trains."""
+        column, known = task.columns[target], task.table.is_known(target)
+        validating = np.zeros(len(known), bool) if fold is None else task.split.folds[fold]
+        training = known if fold is None else known & task.split.training(fold)
+        table = task.table.hiding(task.shared_gap_masks(target, np.where(validating, 1, SHARED_GAP_STRENGTH)))
+        rows = _shuffled(training)[: MAX_TRAINING_ROWS[task.options.effort]]
+        share = 1 / (len(task.targets) * len(task.split.folds))
+        checked = _shuffled(known & validating)[: _most_cells(column)]
+        return cls(table, task.columns, column, rows, checked, task.relevance[target], task.options, share)
+
+    def truth(self, rows: np.ndarray) -> np.ndarray:
+        """Standardized numbers, or indexes of labels."""
+        target = self.target
+        return (target.standardized(self.table) if target.is_numeric else target.indexes(self.table))[rows]
+
+    def label_shares(self) -> np.ndarray:
+        """Each label's share of the training rows. One that only held-out rows have is rare, but not impossible."""
+        assert self.target.labels is not None
+        counts = np.bincount(self.truth(self.training), minlength=len(self.target.labels)) + 0.1
+        return np.asarray(counts / counts.sum())
+
+
+def _shuffled(mask: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(mask)
+    return rows[np.argsort(uniform(mix(rows.astype(np.uint64))))]
+
+
+def _most_cells(column: Column) -> int:
+    return MAX_PROBABILITIES // (len(column.labels) if column.labels is not None else 1)
+
+
+class Learner(Stored):
+    @classmethod
+    def fit(cls, lesson: Lesson) -> Self:
+        raise NotImplementedError
+
+    def refit(self, lesson: Lesson) -> Self:
+        """Learns from more rows, with the settings that the validation rows chose before."""
+        raise NotImplementedError
+
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+        """Standardized numbers, or the probabilities of the target's labels."""
+        raise NotImplementedError
+
+
+AnyLearner = TypeVar("AnyLearner", bound=Learner)
+
+
+class Learned(Stored, Generic[AnyLearner]):
+    """One target's learners, and how they miss."""
+
+    folds: list[AnyLearner]  # a single one once it is finished
+    number_residuals: NumberResiduals | None = None
+    label_residuals: LabelResiduals | None = None
+
+
+class LearnerPredictor(Predictor, Generic[AnyLearner]):
+    learner: ClassVar[type[Learner]]
+    targets: dict[str, Learned[AnyLearner]]
+
+    @classmethod
+    def fit(cls, task: Task) -> Steps[Self]:
+        learned = yield from in_parallel("Training", [partial(cls._learn, task, target) for target in task.targets])
+        return cls({target: each for target, each in zip(task.targets, learned, strict=True) if each is not None})
+
+    @classmethod
+    def _learn(cls, task: Task, target: str) -> Learned | None:
+        lessons = [Lesson.of(task, target, fold) for fold in range(len(task.split.folds))]
+        if time.monotonic() > task.deadline or not all(len(lesson.training) for lesson in lessons):
+            return None
+        learners = [cls.learner.fit(lesson) for lesson in lessons]
+        truth = np.concatenate([lesson.truth(lesson.validation) for lesson in lessons])
+        if not len(truth):
+            return None
+        guesses = Guesses.join(
+            [
+                each.guess(lesson.table, task.columns, lesson.validation)
+                for each, lesson in zip(learners, lessons, strict=True)
+            ]
+        )
+        seen = None
+        if len(lessons) == 1:  # with several folds, every row has been a validation row
+            (lesson,), (learner,) = lessons, learners
+            rows = lesson.training[: min(MAX_SEEN_ROWS, _most_cells(lesson.target))]
+            seen = learner.guess(lesson.table, task.columns, rows), lesson.truth(rows)
+        if task.columns[target].is_numeric:
+            return Learned(learners, number_residuals=NumberResiduals.fit(guesses, truth, seen))
+        return Learned(learners, label_residuals=LabelResiduals.fit(guesses, truth, seen))
+
+    def finish(self, task: Task) -> Steps[Self]:
+        learned = yield from in_parallel("Training", [partial(self._relearn, task, target) for target in task.targets])
+        return type(self)(dict(zip(task.targets, learned, strict=True)))
+
+    def _relearn(self, task: Task, target: str) -> Learned:
+        learned, lesson = self.targets[target], Lesson.of(task, target, None)
+        learner, rows_before = learned.folds[0], (task.table.is_known(target) & task.split.training(0)).sum()
+        has_time = time.monotonic() < task.deadline and (task.options.effort != "fast" or len(learned.folds) > 1)
+        if has_time and len(lesson.training) >= MIN_REFIT_GAIN * rows_before:
+            learner = learner.refit(lesson)
+        return Learned([learner], learned.number_residuals, learned.label_residuals)
+
+    def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
+        estimates: dict[str, Estimate] = {}
+        for done, (target, rows) in enumerate(query.rows.items()):
+            if (learned := self.targets.get(target)) is None:
+                continue
+            guesses = learned.folds[query.fold or 0].guess(query.table, query.columns, rows)
+            if learned.number_residuals is not None and (scale := query.columns[target].scale) is not None:
+                estimates[target] = learned.number_residuals.estimate(guesses).mapped(scale.restore)
+            elif learned.label_residuals is not None:
+                estimates[target] = learned.label_residuals.estimate(guesses)
+            yield Progress("Imputing", (done + 1) / len(query.rows))
+        return estimates

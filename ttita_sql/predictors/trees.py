@@ -1,0 +1,132 @@
+"""Boosted trees on the row's numbers, times and labels."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..table.column import Column
+from ..table.table import Table
+from .base import Task
+from .features import Features
+from .forest import Boosting, Forest
+from .learner import Learner, LearnerPredictor, Lesson
+from .residuals import Guesses
+
+MIN_KNOWN = 60  # with fewer, trees can only find what a line or the neighbours do
+MAX_COLUMNS = 40
+MAX_LABELS = 32  # each has trees of its own, so the rarer ones count as one
+MIN_LABEL_SHARE = 0.004
+MIN_COVERED_SHARE = 0.6  # of the rows, by the labels that have trees
+# What a tree of 31 leaves takes on one core, fitted to timings of scikit-learn 1.9.
+TREE_SECONDS = 0.0012
+CELL_SECONDS = 5e-9
+# The rounds that a learning rate needs are about this number divided by it.
+RATE_TIMES_ROUNDS = 12
+SPREAD_BOOSTING = Boosting("poisson", rounds=15, learning_rate=0.25, leaves=8, min_leaf_rows=50)
+SPREAD_ROWS = range(500, 6_000)
+
+
+class Effort(NamedTuple):
+    seconds: float  # of one core, for all targets together
+    least_rate: float
+
+
+EFFORTS = {"fast": Effort(6, 0.2), "normal": Effort(16, 0.07), "best": Effort(200, 0.03)}
+
+
+class TreeLearner(Learner):
+    features: Features
+    forest: Forest
+    learning_rate: float
+    spread_forest: Forest | None = None  # the logarithm of the error that a number's guess can expect
+    # For each label: the forest's output that stands for it, and its share of that output's probability.
+    outputs: np.ndarray | None = None
+    shares: np.ndarray | None = None
+
+    @classmethod
+    def fit(cls, lesson: Lesson) -> "TreeLearner":
+        return cls._grow(lesson, None)
+
+    def refit(self, lesson: Lesson) -> "TreeLearner":
+        return self._grow(lesson, self)
+
+    @classmethod
+    def _grow(cls, lesson: Lesson, earlier: "TreeLearner | None") -> "TreeLearner":
+        features, matrix = Features.fit(lesson, MAX_COLUMNS, calendar=True)
+        checked = features.read(lesson.table, lesson.columns, lesson.validation)
+        truth, checked_truth = lesson.truth(lesson.training), lesson.truth(lesson.validation)
+        outputs, shares = (None, None) if lesson.target.is_numeric else _group_labels(lesson)
+        boosting = _plan_boosting(lesson, matrix, 1 if outputs is None or outputs.max() < 2 else outputs.max() + 1)
+        if earlier is not None:
+            boosting = boosting._replace(rounds=earlier.forest.rounds, learning_rate=earlier.learning_rate)
+        if outputs is not None:
+            validation = (checked, outputs[checked_truth]) if outputs.any() else None
+            forest = Forest.fit(matrix, outputs[truth], boosting._replace(loss="log_loss"), validation)
+            return cls(features, forest, boosting.learning_rate, None, outputs, shares)
+        forest = Forest.fit(matrix, truth, boosting, (checked, checked_truth))
+        learner = cls(features, forest, boosting.learning_rate)
+        if earlier is not None and earlier.spread_forest is None:
+            return learner
+        if len(truth) >= SPREAD_ROWS.start:
+            sample = slice(SPREAD_ROWS.stop)
+            guessed = forest.predict(matrix[sample])
+            errors = np.abs(truth[sample] - guessed[:, 0])
+            # The floor keeps a few exact guesses from making a spread of almost zero.
+            floored = errors + errors.mean() / 20 + 1e-12
+            learner.spread_forest = Forest.fit(np.hstack([matrix[sample], guessed]), floored, SPREAD_BOOSTING)
+        return learner
+
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+        matrix = self.features.read(table, columns, rows)
+        numbers = self.features.numbers(matrix)
+        if self.outputs is not None:
+            return Guesses(self.forest.probabilities(matrix)[:, self.outputs] * self.shares, numbers)
+        guessed = self.forest.predict(matrix)
+        if self.spread_forest is None:
+            return Guesses(guessed[:, 0], numbers, np.ones(len(rows)))
+        return Guesses(guessed[:, 0], numbers, np.exp(self.spread_forest.predict(np.hstack([matrix, guessed]))[:, 0]))
+
+
+def _group_labels(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's output and its share of it. The rare labels share the last output."""
+    shares = lesson.label_shares()
+    ranks = np.argsort(np.argsort(-shares, kind="stable"))
+    seen = len(np.unique(lesson.truth(lesson.training)))
+    common = min(int((shares >= MIN_LABEL_SHARE).sum()), MAX_LABELS, seen - 1)
+    outputs = np.minimum(ranks, common)
+    return outputs, shares / np.bincount(outputs, shares)[outputs]
+
+
+def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int) -> Boosting:
+    """Small steps where there is time for many, and small trees for few rows. It reads no clock, so training repeats."""
+    effort, rows = EFFORTS[lesson.options.effort], len(matrix)
+    leaves = int(np.clip(np.sqrt(rows) / 4, 4, 31))
+    tree_seconds = TREE_SECONDS * (0.15 + leaves / 36) + CELL_SECONDS * matrix.size
+    # A target of many labels takes more than its share, as early stopping ends most others before their time.
+    affordable = effort.seconds * lesson.share / (tree_seconds * trees_per_round**0.7)
+    rate = float(np.clip(RATE_TIMES_ROUNDS / affordable, effort.least_rate, 0.3))
+    return Boosting(
+        rounds=int(np.clip(affordable, 15, 3 * RATE_TIMES_ROUNDS / rate)),
+        learning_rate=rate,
+        leaves=leaves,
+        min_leaf_rows=int(np.clip(rows // 40, 5, 20)),
+        regularization=3,
+        feature_share=0.5 if matrix.shape[1] >= 8 else 1.0,
+        patience=int(np.ceil(1 / rate)),
+        seed=lesson.options.seed,
+    )
+
+
+class Trees(LearnerPredictor[TreeLearner]):
+    learner = TreeLearner
+
+    @classmethod
+    def suits(cls, task: Task, target: str) -> bool:
+        column = task.columns[target]
+        if (
+            column.labels is not None
+            and column.labels.counts[:MAX_LABELS].sum() < MIN_COVERED_SHARE * column.labels.counts.sum()
+        ):
+            return False
+        return column.kind != "text" and bool(task.relevance[target]) and task.table.is_known(target).sum() >= MIN_KNOWN
