@@ -1,39 +1,32 @@
 """Infers what a column holds from its type, its name and its values."""
 
-import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import privacy
-from .values import as_numbers, is_number, is_string, is_string_list, is_time, matches, most_common
+from . import column_names, contacts
+from .keys import why_labels_are_keys, why_numbers_are_keys
+from .name_finder import NameFinder
+from .sharing import shared_details
+from .values import (
+    as_numbers,
+    evenly_sampled,
+    is_number,
+    is_string,
+    is_string_list,
+    is_time,
+    matches,
+    most_common,
+    to_mask,
+)
 
 KINDS = ("number", "time", "category", "text", "key", "other")
 FILLABLE = KINDS[:4]
 
-ID_NAME = re.compile(
-    r"(^| )(id|uuid|guid|key|rowid|rownames|ssn|iban|isbn|vin|passport|serial"
-    r"|(account|card|customer|invoice|order|row|serial|tracking|ticket|passport|licen[cs]e|policy) (no|nr|num|number))$"
-)
-CONTACT_NAME = re.compile(
-    r"(^| )(e ?mail|(tele)?phone|tel|mobile|fax|url|website|address|addr|street|ip|login|surname"
-    r"|(first|last|full|given|family|middle|maiden|nick|user|customer|client|patient|employee|contact|person|author"
-    r"|reviewer|student|owner) ?name)( (line|no|number))?( ?[0-9])?$"
-)
-PERSON_NAME = re.compile(
-    r"^name$|(^| )(author|customer|client|patient|employee|contact|person|owner|reviewer|user|by)$"
-)
-CODE_NAME = re.compile(r"(^| )(zip|zipcode|postcode|postal|code|fips|sku|naics|sic|plz)$")
-PERSON_VALUE = r"^\p{Lu}[\p{L}.'-]*,?( \p{Lu}[\p{L}.'-]*){1,3}$"
-CONTACT_VALUE = (
-    rf"(?i)^\s*(?:{privacy.EMAIL}|(?:{privacy.URL})/?|{privacy.PHONE}|(?:{privacy.STREET})(?:[,.].{{0,60}})?)\s*$"
-)
-UUID_VALUE = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
-DATE_OR_DECIMAL_VALUE = (
-    r"^([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]+\.[0-9]+)$"
-)
+JUDGED_LABELS = 2_000
 
 
 class Inference(NamedTuple):
@@ -41,77 +34,90 @@ class Inference(NamedTuple):
     reason: str = ""  # why it is a key or 'other'
 
 
-def name_words(name: str) -> str:
-    """'CustomerID' and 'customer_id' both become 'customer id'."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
 def is_readable(arrow_type: pa.DataType) -> bool:
     tests = (is_number, is_time, is_string, is_string_list, pa.types.is_boolean)
     return any(test(arrow_type) for test in tests)
 
 
-def infer_kind(name: str, arrow_type: pa.DataType, known: pa.Array, sql_type: str) -> Inference:
-    """`known` is the column with NULL wherever there is nothing to learn from."""
+def infer_kind(name: str, arrow_type: pa.DataType, known: pa.Array, sql_type: str, others: list[pa.Array]) -> Inference:
+    """`known` is the column with NULL wherever there is nothing to learn from, and `others` are the other columns."""
     if sql_type == "UUID":
         return Inference("key", "holds UUIDs")
     if sql_type == "JSON" or is_string_list(arrow_type) or not is_readable(arrow_type):
         return Inference("other", "has a type that cannot be filled")
-    if sql_type.startswith("ENUM") or pa.types.is_boolean(arrow_type):
+    is_enum, words = sql_type.startswith("ENUM"), column_names.name_words(name)
+    if is_string(arrow_type):
+        return _infer_string(words, known, is_enum, others)
+    if is_enum or pa.types.is_boolean(arrow_type):
         return Inference("category")
     if is_time(arrow_type):
         return Inference("time")
-    if is_number(arrow_type):
-        return _infer_number(name_words(name), as_numbers(known.drop_null()))
-    return _infer_string(name_words(name), known)
+    return _infer_number(words, as_numbers(known), (as_numbers(other) for other in others if is_number(other.type)))
 
 
-def _infer_number(words: str, numbers: np.ndarray) -> Inference:
+def _infer_number(words: str, cells: np.ndarray, other_numbers: Iterable[np.ndarray]) -> Inference:
+    numbers = cells[~np.isnan(cells)]
     # By value, not by type: data frames turn integers with gaps into floats.
     if not len(numbers) or (numbers != np.rint(numbers)).any():
         return Inference("number")
-    if ID_NAME.search(words) or (CONTACT_NAME.search(words) and numbers.min() >= 1e6):
-        return Inference("key", "is named like an identifier")
-    if CODE_NAME.search(words):
+    if column_names.CODE.search(words):
         return Inference("category")
-    if numbers.min() >= 10_000 and numbers.max() < 100_000:
-        # Five digits, few values, far apart and not round: postal codes, not amounts.
-        distinct = np.unique(numbers)
-        if 5 <= len(distinct) <= min(len(numbers) / 10, np.ptp(distinct) / 20) and np.mean(distinct % 5 == 0) < 0.5:
-            steps = np.diff(distinct)
-            if steps.max() > 2 * steps.min():
-                return Inference("category")
-    return Inference("number")
+    if reason := why_numbers_are_keys(words, cells, other_numbers):
+        return Inference("key", reason)
+    return Inference("category" if _are_postal_codes(numbers) else "number")
 
 
-def _infer_string(words: str, known: pa.Array) -> Inference:
+def _are_postal_codes(numbers: np.ndarray) -> bool:
+    """Five digits, few values, far apart, unevenly spaced and not round."""
+    if numbers.min() < 10_000 or numbers.max() >= 100_000:
+        return False
+    distinct = np.unique(numbers)
+    if not 5 <= len(distinct) <= min(len(numbers) / 10, np.ptp(distinct) / 20) or np.mean(distinct % 5 == 0) >= 0.5:
+        return False
+    steps = np.diff(distinct)
+    return bool(steps.max() > 2 * steps.min())
+
+
+def _infer_string(words: str, known: pa.Array, is_enum: bool, others: list[pa.Array]) -> Inference:
     labels, counts = most_common(known)
     if not len(labels):
-        return Inference("text")
+        return Inference("category" if is_enum else "text")
+    sample = evenly_sampled(labels, JUDGED_LABELS)
+    if reason := why_labels_are_keys(words, sample):
+        return Inference("key", reason)
     total = counts.sum()
     unseen = (counts == 1).sum() / total  # Good-Turing: the chance that the next value is a new one
-    sample = labels.take(np.linspace(0, len(labels) - 1, min(len(labels), 2_000)).astype(int))
     spaces = pc.mean(pc.count_substring(sample, " ")).as_py()
-
-    def share(pattern: str) -> float:
-        return float(matches(sample, pattern).mean())
-
-    if share(UUID_VALUE) > 0.8:
-        return Inference("key", "holds UUIDs")
-    if share(CONTACT_VALUE) - share(DATE_OR_DECIMAL_VALUE) > 0.6 and not CODE_NAME.search(words):
-        return Inference("key", "holds addresses, phone numbers or long numbers")
-    if ID_NAME.search(words) and spaces < 2:
-        return Inference("key", "is named like an identifier")
-    if len(labels) > 3 and spaces < 10:
-        if CONTACT_NAME.search(words):
-            return Inference("key", "is named like a person's name or contact detail")
-        if PERSON_NAME.search(words) and share(PERSON_VALUE) > 0.8:
-            return Inference("key", "holds personal names")
-    if spaces >= 2 and share(f"(?i){privacy.EMAIL}|{privacy.URL}|{privacy.PHONE}") > share(r"^[0-9 :/.-]*$"):
-        return Inference("text")  # a label is copied whole, and these must not reach another row
-    single_words = spaces < 0.5 and share(r"^[[:ascii:]\p{Latin}\p{Cyrillic}\p{Greek}]*$") > 0.5
-    if unseen <= (0.5 if single_words else 0.15) or len(labels) <= min(20, total / 2):
-        return Inference("category")
-    if single_words and share("[0-9]") > 0.5:
+    single_words = spaces < 0.5 and matches(sample, r"^[[:ascii:]\p{Latin}\p{Cyrillic}\p{Greek}]*$").mean() > 0.5
+    if is_enum or unseen <= (0.5 if single_words else 0.15) or len(labels) <= min(20, total / 2):
+        # A label is copied whole, whereas generated text leaves out what is personal.
+        if 2 * holds_contact_details(known, others).sum() < total and not _mention_people(sample):
+            return Inference("category")
+        return Inference("key", "holds names or contact details") if is_enum else Inference("text")
+    if single_words and matches(sample, "[0-9]").mean() > 0.5:
         return Inference("key", "holds codes that rarely repeat")
     return Inference("text")
+
+
+def holds_contact_details(known: pa.Array, others: list[pa.Array]) -> np.ndarray:
+    """Which cells of a column of labels hold somebody's contact detail or account."""
+    labels = pc.unique(known)
+    suspects = labels.filter(pa.array(contacts.may_hold_details(labels))).to_pylist()
+    found = {label: details for label in suspects if (details := contacts.personal_details(label))}
+    if not found:
+        return np.zeros(len(known), bool)
+    rows = np.flatnonzero(to_mask(pc.is_in(known, pa.array(found, known.type))))
+    cells = zip(rows.tolist(), known.take(rows).to_pylist(), strict=True)
+    mentions = ((row, detail) for row, label in cells for detail in found[label])
+    shared = shared_details(mentions, [other for other in others if is_readable(other.type)])
+    private = [label for label, details in found.items() if any(detail.identity not in shared for detail in details)]
+    return to_mask(pc.is_in(known, pa.array(private, known.type)))
+
+
+def _mention_people(labels: pa.Array) -> bool:
+    """Whether most labels are phrases around a name, such as 'Assigned to Ann Lee'."""
+    is_phrase = matches(labels, r"(^| )[a-z]+( |$)|: ") & matches(labels, r"[A-ZÀ-Þ][a-zß-ÿ]+\.? [A-ZÀ-Þ][a-zß-ÿ]")
+    if len(labels) < 3 or is_phrase.mean() < 0.5:
+        return False
+    names = NameFinder(labels).known_names()
+    return bool(np.mean([any(names.find(label)) for label in labels.to_pylist()]) >= 0.5)

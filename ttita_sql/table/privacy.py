@@ -1,59 +1,134 @@
-"""Keeps one row's contact details and long numbers out of another row's text.
+"""Keeps one row's names, contact details and long numbers out of another row's text.
 
 The same filter runs twice: on training targets, so that the model does not learn them, and on fills.
 """
 
-import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .values import TEXT, as_text, matches
+from ..stored import Stored
+from . import column_names, contacts
+from .contacts import Detail
+from .name_finder import NameFinder
+from .names import KnownNames, name_parts
+from .people import holds_names
+from .sharing import shared_details
+from .values import as_text, is_string, most_common
 
-# These patterns run in both RE2 and Python, so they use only the syntax that the two share.
-EMAIL = r"[^\s@<>(),;:\"]{1,64}@[^\s@<>(),;:\".]{1,63}(?:\.[^\s@<>(),;:\".!?]{1,63})+"
-URL = (
-    r"(?:(?:https?|ftp)://|www\.)[^\s<>\"]*[^\s<>\".,;:!?)]"
-    r"|\b(?:[a-z0-9-]{1,63}\.){1,8}(?:(?:com|org|net|edu|gov|io|info|biz|co\.uk)\b|[a-z]{2,6}/)(?:/?[^\s<>\"]*[^\s<>\".,;:!?)])?"
-)
-PHONE = r"\+?\(?[0-9０-９](?:[ ()./-]{0,3}[0-9０-９]){6,}"
-LONG_NUMBER = r"[0-9０-９]{6,}"
-STREET = (
-    r"\b[0-9]{1,5}[a-z]? (?:[a-z0-9.']+ ){1,2}(?:street|avenue|boulevard|blvd|ave|rd)\b"
-    r"|(?-i:\b[0-9]{1,5}[A-Za-z]? (?:[A-Z][a-z.']+ ){1,3}(?:St|Road|Lane|Ln|Drive|Dr|Way|Court|Ct|Place|Terrace)\b)"
-)
-PRIVATE = f"(?i)(?:{EMAIL}|{URL}|{PHONE}|{LONG_NUMBER}|{STREET})"
-# ASCII word boundaries, as in RE2: a URL may follow a Chinese character directly.
-PRIVATE_SPAN = re.compile(f"(?i) ?({PRIVATE.removeprefix('(?i)')})", re.ASCII)
+# Without them the sentence would lose its subject or object. A bare number or domain is simply left out.
+PLACEHOLDERS = {"name": "[name]", "email": "[email]", "link": "[link]", "address": "[address]", "iban": "[account]"}
+PHONE_PLACEHOLDER = "[phone]"
+MAX_LABEL_WORDS = 6
+
+
+class Privacy(Stored):
+    """What is personal in one column's texts. The defaults know no names, and judge details by their form alone."""
+
+    names: tuple[str, ...] = ()  # this field and the next are those of `KnownNames`
+    doubtful_names: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()  # details and names that many unrelated rows have, and that are ordinary content
+    leaves_placeholders: bool = False
+
+    @classmethod
+    def fit(cls, texts: pa.Array, other_columns: Mapping[str, pa.Array]) -> "Privacy":
+        """`other_columns` hold the same rows."""
+        people, labels = _words_of_people_and_labels(other_columns)
+        found = NameFinder(texts.drop_null(), people, labels).known_names()
+        everything = cls(tuple(sorted(found.sure)), tuple(sorted(found.doubtful)))
+        rows = np.flatnonzero(everything._may_hold_details(texts))
+        mentions = [
+            (row, detail)
+            for row, text in zip(rows.tolist(), texts.take(rows).to_pylist(), strict=True)
+            for detail in everything._private_details(text)
+        ]
+        # Those who are listed in a column of people stay private, however many rows name them.
+        unlisted = [(row, d) for row, d in mentions if not (d.kind == "name" and people.issuperset(name_parts(d.text)))]
+        shared = shared_details(unlisted, list(other_columns.values()))
+        return cls(everything.names, everything.doubtful_names, tuple(sorted(shared)), leaves_placeholders=True)
+
+    def keep_own_details(self, texts: pa.Array, own_cells: list[pa.Array]) -> pa.Array:
+        """Takes out each name, contact detail and long number that is not in one of the same row's other cells."""
+        flagged = self._may_hold_details(texts)
+        if not flagged.any():
+            return texts
+        rows = np.flatnonzero(flagged)
+        cells = [as_text(array.take(rows)).fill_null("").to_pylist() for array in own_cells]
+        cleaned = [
+            self._without_foreign(text, "\n".join(own))
+            for text, *own in zip(texts.take(rows).to_pylist(), *cells, strict=True)
+        ]
+        return pc.replace_with_mask(texts, pa.array(flagged), pa.array(cleaned, texts.type))
+
+    @cached_property
+    def _known_names(self) -> KnownNames:
+        return KnownNames(frozenset(self.names), frozenset(self.doubtful_names))
+
+    @cached_property
+    def _shared(self) -> frozenset[str]:
+        return frozenset(self.shared)
+
+    def _may_hold_details(self, texts: pa.Array) -> np.ndarray:
+        return contacts.may_hold_details(texts) | self._known_names.may_be_in(texts)
+
+    def _private_details(self, text: str) -> Iterator[Detail]:
+        """In the order of the text. A name inside an address is part of the address."""
+        end = 0
+        for detail in sorted([*contacts.find_details(text), *self._known_names.find(text)], key=lambda d: d.start):
+            if detail.start >= end:
+                end = detail.end
+                if detail.identity not in self._shared:
+                    yield detail
+
+    def _without_foreign(self, text: str, own: str) -> str:
+        cleaned = text
+        # Taking one detail out can join its neighbours into another.
+        while foreign := [detail for detail in self._private_details(cleaned) if not _is_own(detail, own)]:
+            for detail in reversed(foreign):
+                before, after = cleaned[: detail.start], cleaned[detail.end :]
+                placeholder = _placeholder(detail) if self.leaves_placeholders else ""
+                cleaned = (before + placeholder if placeholder else before.removesuffix(" ")) + after
+        return text if cleaned == text else cleaned.strip()
+
+
+def _is_own(detail: Detail, own: str) -> bool:
+    if detail.kind == "name":
+        return set(name_parts(detail.text)) <= set(name_parts(own))
+    if detail.kind == "domain":
+        return detail.identity.split(".")[-2] in own.lower()
+    # Whole details only: ann@example.com is somebody else's, though it is part of joann@example.com.
+    return any(detail.identity == other.identity for other in contacts.find_details(own))
+
+
+def _placeholder(detail: Detail) -> str:
+    if detail.kind == "number" and not detail.text.isdigit() and contacts.is_phone(detail.text):
+        return PHONE_PLACEHOLDER
+    return PLACEHOLDERS.get(detail.kind, "")
+
+
+def _words_of_people_and_labels(columns: Mapping[str, pa.Array]) -> tuple[set[str], set[str]]:
+    """The words in the columns of personal names, and those in short labels that repeat."""
+    people: set[str] = set()
+    labels: set[str] = set()
+    for name, column in columns.items():
+        if not is_string(column.type):
+            continue
+        values, counts = most_common(column)
+        words = column_names.name_words(name)
+        if holds_names(words, values) or (column_names.CONTACT.search(words) and "name" in words):
+            people.update(name_parts(" ".join(values.to_pylist())))
+        elif counts[counts > 1].sum() >= counts.sum() / 2:
+            short = values.filter(pc.less(pc.count_substring(values, " "), MAX_LABEL_WORDS))
+            labels.update(name_parts(" ".join(short.to_pylist())))
+    return people, labels
 
 
 def remove_private(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, PRIVATE, "")
+    return Privacy().keep_own_details(texts, [])
 
 
 def keep_own_details(texts: pa.Array, own_cells: list[pa.Array]) -> pa.Array:
-    """Removes each address or long number that is not in one of the same row's other cells."""
-    flagged = matches(texts, PRIVATE)
-    if not flagged.any():
-        return texts
-    rows = np.flatnonzero(flagged)
-    cells = [as_text(array.take(rows)).fill_null("").to_pylist() for array in own_cells]
-    cleaned = [
-        _without_foreign(text, "\n".join(own).lower())
-        for text, *own in zip(texts.take(rows).to_pylist(), *cells, strict=True)
-    ]
-    return pc.replace_with_mask(texts, pa.array(flagged), pa.array(cleaned, TEXT))
-
-
-def _without_foreign(text: str, own: str) -> str:
-    # Whole details only: ann@example.com is somebody else's, though it is part of joann@example.com.
-    allowed = set(PRIVATE_SPAN.findall(own))
-
-    def keep(span: re.Match[str]) -> str:
-        return span[0] if span[1].lower() in allowed else ""
-
-    # Removing one span can join its neighbours into another.
-    while (cleaned := PRIVATE_SPAN.sub(keep, text)) != text:
-        text = cleaned
-    return text.strip()
+    return Privacy().keep_own_details(texts, own_cells)

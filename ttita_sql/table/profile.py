@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import TtitaError, require_name
-from .kinds import FILLABLE, infer_kind, is_readable
+from .kinds import FILLABLE, holds_contact_details, infer_kind, is_readable
 from .values import (
     as_labels,
     as_numbers,
@@ -87,17 +87,21 @@ def profile_table(
     names = table.column_names
     kinds = {require_name("column", name, names): kind for name, kind in kinds.items()}
     codes = {require_name("column", name, names): values for name, values in missing_values.items()}
+    arrays = {name: plain(table[name]) for name in names}
     profiles = {}
     for name in names:
         sql_type = sql_types.get(name, "ENUM" if pa.types.is_dictionary(table[name].type) else "")
-        array = plain(table[name])
+        array = arrays[name]
         readable = is_readable(array.type)
         known = learnable(name, array, codes.get(name, ())) if readable else pa.nulls(len(array))
         if name in kinds:
             _check_kind(name, kinds[name], array.type, known, sql_type)
             kind, reason = kinds[name], f"is declared as {kinds[name]!r}"
         else:
-            kind, reason = infer_kind(name, array.type, known, sql_type)
+            others = [other for other in arrays.values() if other is not array]
+            kind, reason = infer_kind(name, array.type, known, sql_type, others)
+            if kind == "category" and is_string(known.type):  # a label that is not learned is never a fill
+                known = pc.if_else(pa.array(holds_contact_details(known, others)), None, known)
         profiles[name] = ColumnProfile(
             name, sql_type, kind, reason, array, known, gaps(name, array, codes.get(name, ()))
         )

@@ -1,6 +1,7 @@
 """Arrow arrays of any SQL type as numbers or text, and back."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -134,3 +135,8 @@ def most_common(array: pa.Array) -> tuple[pa.Array, np.ndarray]:
     table = pa.table({"value": counted.field(0), "count": counted.field(1)})
     table = table.sort_by([("count", "descending"), ("value", "ascending")])
     return table["value"].combine_chunks(), table["count"].to_numpy()
+
+
+def evenly_sampled(values: Any, count: int) -> Any:
+    """At most `count` items of a NumPy or Arrow array, from its first to its last."""
+    return values.take(np.linspace(0, len(values) - 1, min(len(values), count)).astype(int))
