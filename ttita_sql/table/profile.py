@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from ..errors import TtitaError, require_name
 from .kinds import FILLABLE, holds_contact_details, infer_kind, is_readable
+from .labels import Labels
+from .missing_codes import TEXT_CODES, suspected_numbers, suspected_texts
 from .values import (
     as_labels,
     as_numbers,
@@ -24,9 +26,14 @@ from .values import (
 )
 
 MIN_KNOWN = 20
-LARGE_GROUP_SHARE = 0.05
-TEXT_CODES = ("", "-", "--", "?", "n/a", "na", "nan", "none", "null", "missing", "unknown", "#n/a")
-NUMBER_CODES = (-1, -9, -99, -999, -9999, 99, 999, 9999, 99999, 999999)
+# A group of rows in which a column is never known shows that it does not apply there, on these conditions.
+MIN_GROUP_ROWS = 10
+CHANCE_LEVEL = 1e-3  # shared among all the groups and columns of a table
+MAX_FLAG_VALUES = 5  # integers of so few small values mark groups, as labels do
+LARGEST_FLAG = 10
+# More labels than this tend to name products or places, where a value is unrecorded rather than inapplicable.
+MAX_STATUS_LABELS = 30
+LARGE_GROUP_SHARE = 0.05  # among those, only so large a group counts
 
 
 @dataclass
@@ -62,20 +69,25 @@ class ColumnProfile:
     def suspected_codes(self) -> list[str]:
         """Values that look as if they meant 'missing'."""
         if is_string(self.array.type):
-            suspect = pc.is_in(
-                pc.utf8_lower(pc.utf8_trim_whitespace(self.array)), pa.array(TEXT_CODES, self.array.type)
-            )
-            return sorted(pc.unique(self.array.filter(pc.and_(suspect, pa.array(~self.gaps)))).to_pylist())
+            return suspected_texts(self.array.filter(pa.array(~self.gaps)))
+        return suspected_numbers(as_numbers(self.known.drop_null())) if self.kind == "number" else []
+
+    @cached_property
+    def groups(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each row's group or -1, and each group's size, if the column sorts its rows into groups."""
+        if self.kind == "category":
+            labels = Labels.fit(self.known)
+            return labels.encode(self.known), labels.counts
         if self.kind != "number":
-            return []
-        numbers = as_numbers(self.known.drop_null())
-        is_code = np.isin(numbers, NUMBER_CODES)
-        rest = numbers[~is_code]
-        if not len(rest):
-            return []
-        low, high = rest.min(), rest.max()
-        codes = np.unique(numbers[is_code])
-        return [f"{code:.0f}" for code in codes if code < min(2 * low, 0) or code > 1.5 * max(high, 0)]
+            return None
+        numbers = as_numbers(self.known)
+        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+        if len(values) < 2 or (values != np.rint(values)).any():
+            return None
+        if len(values) <= MAX_FLAG_VALUES and np.abs(values).max() <= LARGEST_FLAG:
+            return np.where(np.isnan(numbers), -1, np.searchsorted(values, numbers)), counts
+        is_a_count_that_is_often_0 = values[0] == 0 and counts[0] >= 2 * counts[1:].max()  # such as of children
+        return (np.where(numbers == 0, 0, -1), counts[:1]) if is_a_count_that_is_often_0 else None
 
 
 def profile_table(
@@ -129,18 +141,32 @@ def _check_kind(name: str, kind: str, arrow_type: pa.DataType, known: pa.Array, 
 
 
 def inapplicable_groups(target: ColumnProfile, profiles: Mapping[str, ColumnProfile]) -> dict[str, list[str]]:
-    """Labels of other columns that mark a large group in which `target` is never known."""
-    rows = len(target.gaps)
-    # In a group of this size, chance alone would have left about ten values.
-    smallest = max(MIN_KNOWN, LARGE_GROUP_SHARE * rows, 10 * rows / max(1, target.known_count))
-    groups = {}
-    for other in profiles.values():
-        if other.kind != "category" or other is target or target.gaps.sum() < smallest:
-            continue
-        labels, counts = other.counted
-        large = labels.filter(pa.array(counts >= smallest))
-        never_known = large.filter(pc.invert(pc.is_in(large, as_labels(other.known).filter(pa.array(~target.gaps)))))
+    """The labels of other columns under which `target` is never known, where chance cannot explain that."""
+    grouping = {name: other.groups for name, other in profiles.items() if other is not target and other.groups}
+    gap_rows = np.flatnonzero(target.gaps)
+    candidates = [
+        (name, gap_rows[indexes[gap_rows] == group])
+        for name, (indexes, sizes) in grouping.items()
+        for group in _never_known(indexes[gap_rows], sizes)
+    ]
+    comparisons = len(profiles) * sum(len(sizes) for _, sizes in grouping.values())
+    unexplained = target.gaps.copy()
+    found: dict[str, list[str]] = {}
+    # The largest group goes first, and a later one must stand on the gaps that are left.
+    for name, rows in sorted(candidates, key=lambda candidate: -len(candidate[1])):
+        size, other_gaps = unexplained[rows].sum(), unexplained.sum()
+        gap_share = other_gaps / max(1, other_gaps + target.known_count)
+        labels = sorted(pc.unique(as_labels(profiles[name].known.take(rows))).to_pylist())
         # A label such as 'unknown' marks rows of which little was recorded, not rows to which it does not apply.
-        if marks := [label for label in never_known.to_pylist() if label.lower() not in TEXT_CODES]:
-            groups[other.name] = marks
-    return groups
+        is_vague = labels[0].lower() in TEXT_CODES
+        if size >= MIN_GROUP_ROWS and gap_share**size * comparisons < CHANCE_LEVEL and not is_vague:
+            found.setdefault(name, []).extend(labels)
+            unexplained[rows] = False
+    return found
+
+
+def _never_known(groups_of_gaps: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The groups that are large enough to count, and in which every row is a gap."""
+    smallest = max(MIN_GROUP_ROWS, LARGE_GROUP_SHARE * sizes.sum() if len(sizes) > MAX_STATUS_LABELS else 0)
+    gap_counts = np.bincount(groups_of_gaps + 1, minlength=len(sizes) + 1)[1:]
+    return np.flatnonzero((gap_counts == sizes) & (sizes >= smallest))
