@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -74,6 +75,26 @@ def test_a_signal_during_the_progress_bar_stores_nothing(shop, work, sent):
             os.close(screen)
     assert said == ("versions 1\n" if sent == signal.SIGINT else "")
     assert_intact(shop)
+
+
+def test_the_callers_signal_handler_is_back_after_each_query(con):
+    def own(number, frame):
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, own)
+    try:
+        make_line(con, UNTRAINED)
+        for sql in ["FROM ttita_models()", "FROM ttita_models(), ttita_missing('line')"] * 10:
+            rows(con, sql)
+            assert signal.getsignal(signal.SIGINT) is own
+        for sql in ("CALL ttita_train('line', 'nothing')", "CALL ttita_train('line', seed := -1)"):
+            error_of(con, sql)
+            assert signal.getsignal(signal.SIGINT) is own
+        rows(con, "EXPLAIN FROM ttita_train('line')")  # no job ends here, so a watcher has to notice
+        while signal.getsignal(signal.SIGINT) is not own:
+            time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_nothing_is_shown_when_piped(shop):

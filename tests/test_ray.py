@@ -18,7 +18,8 @@ def impute_parquet():
 )
 def test_two_workers_give_the_fills_of_a_local_run(impute_parquet, request, tmp_path, fixture, table, options):
     con = request.getfixturevalue(fixture)
-    (tmp_path / "in").mkdir()
+    tmp_path /= "floor=9"  # a folder above the source names no column
+    (tmp_path / "in").mkdir(parents=True)
     for part in range(3):
         rows(con, f"COPY (FROM {table} WHERE rowid % 3 = {part}) TO '{tmp_path}/in/{part}.parquet'")
     impute_parquet(str(tmp_path / "in"), str(tmp_path / "out"), con, table, workers=2, **options)

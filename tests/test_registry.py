@@ -119,3 +119,47 @@ def test_a_large_source_is_sampled_repeatably_and_keeps_what_is_rare(con, monkey
     assert one(con, "SELECT count(DISTINCT checksum) FROM _ttita.models") == 1
     (common, note), (rare, _) = rows(con, "SELECT train_rows, note FROM ttita_models() WHERE model = 'a'")
     assert 2_000 < common < 3_100 and "sample of the 39,999" in note and rare > 20
+
+
+TWO_TARGETS = "CREATE TABLE t AS SELECT i % 3 AS x, nullif(i % 5, 0) AS a, nullif(i % 7, 0) AS b FROM range(70) r(i)"
+
+
+@pytest.mark.parametrize(
+    "change, options", [("", "exclude := ['B'],"), ("", "kinds := {b: 'other'},"), ("ALTER TABLE t DROP b;", "")]
+)
+def test_a_later_training_retires_a_column(con, change, options):
+    rows(
+        con, f"{TWO_TARGETS}; CALL ttita_train('t', {UNTRAINED}); {change} CALL ttita_train('t', {options} {UNTRAINED})"
+    )
+    filled = con.sql("FROM ttita_impute('t')").df()
+    assert filled.a.notna().all() and ("b" not in filled or filled.b.count() == 60)
+    assert "no longer fills 'b'" in error_of(con, "FROM ttita_impute('t', 'b')")
+
+
+def test_a_retired_column_stays_so_until_it_is_trained_again(con):
+    rows(con, f"{TWO_TARGETS}; CALL ttita_train('t', ['x', 'b'], {UNTRAINED})")
+    rows(con, f"CALL ttita_train('t', 'a', exclude := 'b', {UNTRAINED})")
+    rows(con, f"CALL ttita_train('t', 'a', prune := true, {UNTRAINED})")
+    assert rows(con, "SELECT DISTINCT version FROM ttita_models() ORDER BY 1") == [(1,), (3,)]
+    assert one(con, "SELECT count(b) FROM ttita_impute('t')") == 60
+    rows(con, f"CALL ttita_train('t', ['x', 'b'], {UNTRAINED})")
+    assert one(con, "SELECT count(b) FROM ttita_impute('t')") == 70
+
+
+def test_a_damaged_old_version_stands_in_nobodys_way(con):
+    make_line(con, UNTRAINED)
+    rows(con, "UPDATE _ttita.models SET summary = NULL")
+    assert one(con, f"{TRAIN})") == 2
+    assert one(con, "SELECT count(y) FROM ttita_impute('line')") == 500
+    assert "damaged" in error_of(con, "FROM ttita_impute('line', version := 1)")
+    assert "damaged" in one(con, "SELECT note FROM ttita_models() WHERE version = 1")
+
+
+def test_a_dozen_versions_are_each_loaded_once(con, monkeypatch):
+    columns = ", ".join(f"nullif(i % 5, {c % 5}) AS c{c}" for c in range(12))
+    rows(con, f"CREATE TABLE t AS SELECT i % 3 AS x, {columns} FROM range(50) r(i)")
+    for c in range(12):
+        rows(con, f"CALL ttita_train('t', 'c{c}', features := 'x', {UNTRAINED})")
+    filled = rows(con, "FROM ttita_impute('t')")
+    rows(con, "UPDATE _ttita.models SET weights = NULL")  # so that loading any again would fail
+    assert rows(con, "FROM ttita_impute('t')") == filled

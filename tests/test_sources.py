@@ -4,7 +4,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import LINE, UNTRAINED, error_of, make_line, one, rows
+from helpers import LINE, PANEL, UNTRAINED, error_of, make_line, one, rows
 
 import ttita_sql
 
@@ -104,3 +104,31 @@ def test_no_file_access_is_needed_or_gained(tmp_path):
             assert "disabled" in error_of(con, f"FROM ttita_{function}('{tmp_path}/secret.csv', model := 'line')")
         reads = f"(SELECT count(*) FROM read_csv(''{tmp_path}/secret.csv'')) > 0"
         assert "disabled" in error_of(con, f"CALL ttita_materialize('line', fill_where := '{reads}')")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "default_order = 'desc'",
+        "default_null_order = 'nulls_first'",
+        "default_collation = 'nocase'",
+        "integer_division = true",
+    ],
+)
+def test_no_setting_moves_a_row_or_changes_a_fill(con, setting):
+    rows(con, f"CREATE TABLE t AS SELECT person, month, hours FROM ({PANEL}) WHERE person < 20")
+    rows(con, f"CALL ttita_train('t', entity := 'person', period := 'month', {UNTRAINED})")
+    make_line(con, UNTRAINED)
+    queries = [
+        "FROM ttita_impute('line', draws := 2)",
+        "FROM ttita_impute('t', periods := [5, 6])",
+        "FROM ttita_models()",
+    ]
+    before = [rows(con, sql) for sql in queries]
+    rows(con, f"SET {setting}")
+    assert [rows(con, sql) for sql in queries] == before
+
+
+def test_infinite_degrees_of_freedom_are_the_default(con):
+    pool = "SELECT ttita_pool(q, u, df := ?::DOUBLE) FROM (VALUES (1.0, 0.5), (2.0, 0.5), (3.0, 0.5)) v(q, u)"
+    assert one(con, pool, "inf") == one(con, pool, None)

@@ -65,6 +65,8 @@ def test_the_view_of_an_attached_file_opens_renamed_in_any_zone_without_the_pack
     [
         ("CREATE TEMP TABLE t AS FROM line;", "t", "cannot refer"),
         ("WITH t AS (FROM line)", "t", "cannot refer"),
+        ("CREATE TABLE t AS FROM line; WITH t AS (FROM main.t LIMIT 9)", "t", "CTE"),
+        ("CREATE VIEW t AS FROM line; WITH t AS (FROM main.t LIMIT 9)", "t", "CTE"),
         ("BEGIN; CREATE TABLE t AS FROM line;", "t", "committed"),
         ("CREATE TABLE line_imputed AS SELECT 1;", "line", "did not create"),
         ("CALL ttita_materialize('line'); CREATE OR REPLACE VIEW line_imputed AS SELECT 1;", "line", "did not create"),
@@ -82,3 +84,41 @@ def test_a_failed_refresh_leaves_the_view_as_it_was():
         before, tables = rows(con, "FROM done ORDER BY ALL"), fills_tables(con)
         assert "nowhere" in error_of(con, "CALL ttita_materialize('line', view_name := 'nowhere.done', seed := 1)")
         assert (rows(con, "FROM done ORDER BY ALL"), fills_tables(con)) == (before, tables)
+
+
+def test_a_view_over_a_variable_is_a_source(con):
+    make_line(con, UNTRAINED)
+    rows(con, "SET VARIABLE least = {x: 40, note: 'it''s'}; SET VARIABLE nothing = NULL")
+    rows(con, "CREATE VIEW big AS FROM line WHERE x >= getvariable('least').x")
+    assert rows(con, "SELECT filled, left_null FROM ttita_materialize('big', model := 'line')") == [(10, 0)]
+    assert one(con, "SELECT count(y) FROM big_imputed") == 100
+
+
+def test_a_condition_is_decided_by_the_refresh_and_not_by_the_reader(con):
+    make_line(con, UNTRAINED)
+    rows(con, "ALTER TABLE line ADD seen TIMESTAMPTZ; UPDATE line SET seen = to_timestamp(3600 * rowid)")
+    options = ", fill_where := 'hour(seen) < getvariable(''noon'')'"
+    for zone, noon in (("Asia/Tokyo", 12), ("America/Lima", 12), ("America/Lima", 3)):
+        rows(con, f"SET TimeZone = '{zone}'; SET VARIABLE noon = {noon}")
+        rows(con, REFRESH.format(options))
+        expected = rows(con, f"SELECT epoch(seen), y FROM ttita_impute('line'{options})")
+        assert 450 < sum(y is not None for _, y in expected) < 500
+        rows(con, "SET TimeZone = 'Europe/Berlin'; RESET VARIABLE noon")
+        assert rows(con, "SELECT epoch(seen), y FROM line_imputed ORDER BY 1") == expected
+
+
+@pytest.mark.skipif(duckdb.__version__ < "2", reason="the type is new in DuckDB 2.0")
+def test_nanosecond_timestamps_keep_their_fills_in_another_zone(con):
+    rows(con, f"CREATE TABLE line AS SELECT *, to_timestamp(x)::TIMESTAMPTZ_NS AS seen FROM ({LINE})")
+    rows(con, f"CALL ttita_train('line', {UNTRAINED}); CALL ttita_materialize('line'); SET TimeZone = 'Asia/Tokyo'")
+    assert one(con, "SELECT count(y) FROM line_imputed") == 500
+
+
+@pytest.mark.parametrize("name", ["sales", "_ttita"])
+@pytest.mark.parametrize("view_name", [None, "{}.done"])
+def test_a_schema_may_have_its_files_name(tmp_path, name, view_name):
+    with ttita_sql.connect(tmp_path / f"{name}.duckdb") as con:
+        source = f"{name}.{name}.line"
+        rows(con, f"CREATE SCHEMA {name}; CREATE TABLE {source} AS {LINE}; CALL ttita_train('{source}', {UNTRAINED})")
+        view = one(con, f"CALL ttita_materialize('{source}', view_name := ?)", view_name and view_name.format(name))
+        assert one(con, f"SELECT count(y) FROM {view}") == 500

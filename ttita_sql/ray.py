@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import ray
+from ray.data.datasource import Partitioning, PartitionStyle
 
 from . import connect
 from .database.calls import call
@@ -46,7 +47,7 @@ def impute_dataset(
 ) -> ray.data.Dataset:
     """The rows of `dataset` with their gaps filled, in no particular order. `options` are those of `ttita_impute`."""
     stored = ModelCopy.read(connection, model, options)
-    query = "FROM " + call("ttita_impute", "batch", {"model": model, **options})
+    query = "FROM " + call("ttita_impute", "batch", {"model": stored.name, **options})
     resources = ray.cluster_resources()
     on_gpu = resources.get("GPU", 0) > 0 and options.get("device") != "cpu"
     # Some cores stay free for reading and writing.
@@ -78,7 +79,11 @@ def impute_parquet(
     **options: Any,
 ) -> None:
     """Writes the filled rows of a Parquet file or folder to the new folder `output`, which all nodes must reach."""
-    filled = impute_dataset(ray.data.read_parquet(source), connection, model, workers, **options)
+    # Only the folders below the source name columns, as in g=1/. One above it must not overwrite a column.
+    partitioning = None if Path(source).is_file() else Partitioning(PartitionStyle.HIVE, base_dir=source)
+    filled = impute_dataset(
+        ray.data.read_parquet(source, partitioning=partitioning), connection, model, workers, **options
+    )
     if "://" in output:  # an object store cannot rename a folder
         filled.write_parquet(output, mode=ray.data.SaveMode.ERROR)
         return

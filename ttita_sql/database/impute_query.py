@@ -41,7 +41,8 @@ def impute_query(plan: Plan) -> str:
         )
         SELECT * EXCLUDE (__ttita_position, __ttita_draw)
         FROM ((FROM __ttita_source LIMIT 0) UNION ALL BY NAME (FROM __ttita_done))
-        ORDER BY {"__ttita_draw, " if draws else ""}__ttita_position"""
+        WHERE {plan.guard}
+        ORDER BY {"__ttita_draw ASC, " if draws else ""}__ttita_position ASC"""
 
 
 def _numbered(plan: Plan) -> str:
@@ -55,7 +56,7 @@ def _numbered(plan: Plan) -> str:
         WITH __ttita_given AS MATERIALIZED ({numbered})
         FROM __ttita_given
         UNION ALL BY NAME
-        SELECT *, (SELECT count(*) FROM __ttita_given) + row_number() OVER (ORDER BY {entity}, {period}) AS __ttita_position
+        SELECT *, (SELECT count(*) FROM __ttita_given) + row_number() OVER (ORDER BY {entity} ASC NULLS LAST, {period} ASC) AS __ttita_position
         FROM (
             SELECT {entity}, cast_to_type(unnest([{periods}]), any_value({period})) AS {period} FROM __ttita_given GROUP BY {entity}
             EXCEPT SELECT {entity}, {period} FROM __ttita_given
@@ -63,7 +64,7 @@ def _numbered(plan: Plan) -> str:
 
 
 def _predict_rows(plan: Plan, copies: str) -> str:
-    twin = "row_number() OVER (PARTITION BY cells ORDER BY tiebreak)" if plan.options.draws else "1"
+    twin = "row_number() OVER (PARTITION BY cells ORDER BY tiebreak ASC)" if plan.options.draws else "1"
     # The first row always goes, so that a missing column is an error whether or not there are gaps today.
     # Sorting is what packs the rows: a filter alone would pass on the few of each chunk.
     return f"""
@@ -72,7 +73,7 @@ def _predict_rows(plan: Plan, copies: str) -> str:
             SELECT position AS __ttita_position, __ttita_draw, __ttita_fill_rows(
                 {literal(plan.pack())}, current_query_id(), (SELECT count(*) FROM __ttita_gaps), cells, wanted, __ttita_draw, twin
             ) AS __ttita_cells
-            FROM (FROM __ttita_gaps, {copies} ORDER BY __ttita_draw, position)
+            FROM (FROM __ttita_gaps, {copies} ORDER BY __ttita_draw ASC, position ASC)
         )"""
 
 

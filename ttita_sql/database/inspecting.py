@@ -3,9 +3,8 @@
 from ..imputer.selection import describe_missing
 from ..options import FillOptions, TrainOptions
 from ..steps import Steps, on_compute_thread
+from .history import History
 from .jobs import Rows, Source
-from .names import model_name
-from .registry import Registry
 from .sessions import Call
 
 
@@ -25,11 +24,11 @@ def importance(call: Call, source: Source) -> Steps[Rows]:
     from ..evaluation.importance import column_importance
     from ..imputer.filling import Part
 
-    registry, name = Registry(call), model_name(call.arguments, call.database)
+    history = History.find(call)
     asked, table, rows = FillOptions.parse(call.options()), source.table(), []
-    for version, targets in registry.resolve(name, asked.version, asked.target):
+    for version, targets in history.resolve(asked.version, asked.target):
         options = TrainOptions.parse(version.summary["options"] | {"device": asked.device})
-        part = Part(registry.load(version.id), targets)
+        part = Part(history.registry.load(version.id), targets)
         rows += yield from on_compute_thread(
             column_importance(part, table, source.sql_types, version.summary["columns"], options)
         )

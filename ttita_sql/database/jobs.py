@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..errors import TtitaError
 from ..imputer.reservoir import Reservoir
 from ..options import TrainOptions
 from ..predictors.transformer.recipe import MAX_ROWS, choose_recipe
 from ..steps import Steps
-from .interrupts import Listener
+from .interrupts import Listener, stop_listening
 from .progress import ProgressBar
 from .rows import first, to_table
 from .sessions import Call, find_session
@@ -83,7 +84,12 @@ def open_udf(
     calls: pa.ChunkedArray, queries: pa.ChunkedArray, sql_types: pa.ChunkedArray, listens: pa.ChunkedArray
 ) -> pa.Array:
     call, query = Call.parse(first(calls)), first(queries)
-    source = Source(json.loads(first(sql_types)), _reservoir(call))
+    try:
+        source = Source(json.loads(first(sql_types)), _reservoir(call))
+    except TtitaError:
+        if first(listens):
+            stop_listening()
+        raise
     job_id = f"{call.connection}:{uuid.uuid4().hex}"
     jobs = find_session(call.connection).enter(query)
     handler: Callable[[Call, Source], Steps[Rows]] = getattr(
@@ -112,6 +118,8 @@ def advance_udf(job_ids: pa.ChunkedArray) -> pa.Array:
     except BaseException as stop:
         job.bar.close()
         del _jobs(job_id)[job_id]
+        if job.interrupts is not None:
+            stop_listening()
         if isinstance(stop, StopIteration):
             return pa.array([json.dumps(stop.value, default=str)])
         raise

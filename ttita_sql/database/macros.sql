@@ -1,9 +1,22 @@
 -- The public functions. Each is a temporary macro over private Python functions, so nothing is written to the file.
 -- Rows always come through query_table, which sees what the caller sees and never runs a name as SQL.
 
--- Who is asking: the registered connection, and the database that holds its models.
+-- Who is asking: the registered connection, the database that holds its models, and where its names are looked up.
 CREATE OR REPLACE TEMP MACRO __ttita_call(name, arguments) AS
-  to_json({name: name, arguments: arguments, connection: __ttita_connection(), database: current_database()})::VARCHAR;
+  to_json({
+    name: name, arguments: arguments, connection: __ttita_connection(),
+    database: current_database(), search_path: current_setting('search_path')
+  })::VARCHAR;
+
+-- What a source may be. Only the caller's own query sees temporary and uncommitted objects.
+CREATE OR REPLACE TEMP MACRO __ttita_objects(source) AS (
+  SELECT coalesce(list(__ttita_place), []) FROM (
+    SELECT [database_name, schema_name, table_name] AS __ttita_place FROM duckdb_tables()
+    UNION ALL
+    SELECT [database_name, schema_name, __ttita_view.view_name] FROM duckdb_views() AS __ttita_view
+  )
+  WHERE contains(lower(replace(source, '""', '"')), lower(__ttita_place[3]))
+);
 
 CREATE OR REPLACE TEMP MACRO __ttita_types(source) AS (
   SELECT to_json(__ttita_row)::VARCHAR
@@ -44,7 +57,7 @@ CREATE OR REPLACE TEMP MACRO ttita_missing(source, $missing_parameters) AS TABLE
 CREATE OR REPLACE TEMP MACRO ttita_train(source, $train_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('train', {source: source, $train_fields}),
+    __ttita_call('train', {source: source, objects: __ttita_objects(source), $train_fields}),
     '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "train_rows": "BIGINT",
        "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR", "baseline_score": "DOUBLE",
        "device": "VARCHAR", "seconds": "DOUBLE"}]'
@@ -65,7 +78,7 @@ CREATE OR REPLACE TEMP MACRO ttita_evaluate(source, $evaluate_parameters) AS TAB
 CREATE OR REPLACE TEMP MACRO ttita_importance(source, $importance_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('importance', {source: source, $importance_fields}),
+    __ttita_call('importance', {source: source, objects: __ttita_objects(source), $importance_fields}),
     '[{"target": "VARCHAR", "column_name": "VARCHAR", "importance": "DOUBLE"}]'
   );
 
@@ -108,20 +121,18 @@ CREATE OR REPLACE TEMP MACRO ttita_pool(estimate, variance, df := NULL) AS
     avg(variance::DOUBLE), min(variance::DOUBLE), avg(df::DOUBLE)
   );
 
--- The source is looked up here, since only the caller's query knows its search path and temporary objects.
+-- A side connection reads the source, so it is told the settings and variables that the caller reads it under.
+CREATE OR REPLACE TEMP MACRO __ttita_context() AS {
+  settings: (SELECT list([name, value]) FROM duckdb_settings()),
+  variables: (SELECT list([name, type, value]) FROM duckdb_variables())
+};
+
 CREATE OR REPLACE TEMP MACRO ttita_materialize(source, $materialize_parameters) AS TABLE
-  WITH __ttita_objects AS (
-    SELECT database_name, schema_name, table_name AS name FROM duckdb_tables()
-    UNION ALL
-    SELECT database_name, schema_name, __ttita_view.view_name FROM duckdb_views() AS __ttita_view
-  ), __ttita_job AS MATERIALIZED (
+  WITH __ttita_job AS MATERIALIZED (
     SELECT __ttita_open(__ttita_call('materialize', {
-      source: source, $materialize_fields,
-      schema: current_schema(),
-      found: (
-        SELECT list([database_name, schema_name, name, in_search_path(database_name, schema_name)::VARCHAR])
-        FROM __ttita_objects WHERE contains(lower(replace(source, '""', '"')), lower(name))
-      )
+      source: source, objects: __ttita_objects(source), context: __ttita_context(),
+      is_stored: (FROM query(__ttita_is_stored(__ttita_call('materialize', {source: source})))),
+      $materialize_fields
     }), current_query_id(), __ttita_types(source), __ttita_listen(0)) AS id
   )
   FROM __ttita_finish(

@@ -3,15 +3,17 @@
 import json
 import re
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import TtitaError
 from ..imputer.selection import select_columns
 from ..options import FillOptions, TrainOptions
 from ..steps import Progress, Steps, on_compute_thread
+from ..table.kinds import FILLABLE
+from .history import History, serving_versions
 from .jobs import Rows, Source
-from .names import model_name
-from .registry import Registry, Version, newest_by_target
+from .registry import Registry, Version
 from .sessions import Call
 
 if TYPE_CHECKING:
@@ -23,16 +25,18 @@ GROWTH = 1.25
 def train(call: Call, source: Source) -> Steps[Rows]:
     from ..imputer import training
 
-    registry, given = Registry(call), call.options("retrain", "prune")
-    name = model_name(call.arguments, call.database)
+    history, given = History.find(call), call.options("retrain", "prune")
+    registry, name = history.registry, history.name
     options = TrainOptions.parse(call.options())
     plan = training.plan_training(select_columns(source.table(), source.sql_types, options), options)
     identity = _identity(plan, source)
-    newest = newest_by_target(registry.versions(name))
-    version, *others = (newest.get(target.lower()) for target in plan.selection.targets)
+    serving = serving_versions(history.versions)
+    retired = _retired(history, plan, source)
+    version, *others = (serving.get(target.lower()) for target in plan.selection.targets)
     if (
         version is None
         or any(other is not version for other in others)
+        or not serving.keys().isdisjoint(retired)
         or not _still_serves(version, identity, options.retrain)
     ):
         registry.require_writable()
@@ -42,12 +46,26 @@ def train(call: Call, source: Source) -> Steps[Rows]:
             identity
             | _summary(plan, trained, identity["known"])
             | {"options": given, "size_bytes": len(stored.spec) + len(stored.weights)}
+            | {"retired": retired, "origin": history.origin and history.origin.identity}
         )
         yield Progress("Storing", 1)
         version = registry.add(name, summary, stored)
     if options.prune and (unused := _unused(registry, name)):
         registry.drop(unused)
     return _rows(version)
+
+
+def _retired(history: History, plan: "TrainingPlan", source: Source) -> list[str]:
+    """The earlier targets that this training excludes, cannot fill or does not find, and those retired before."""
+    unfit = [name for name, profile in plan.selection.profiles.items() if profile.kind not in FILLABLE]
+    unfit += [name for name, kind in plan.options.kinds.items() if kind not in FILLABLE]
+    fit = _lowered(source.sql_types) - _lowered([*unfit, *(plan.options.exclude or [])])
+    earlier = _lowered(name for each in history.versions for name in each.targets)
+    return sorted(earlier - (serving_versions(history.versions).keys() & fit) - _lowered(plan.selection.targets))
+
+
+def _lowered(names: Iterable[str]) -> set[str]:
+    return {name.lower() for name in names}
 
 
 def _identity(plan: "TrainingPlan", source: Source) -> dict[str, Any]:
@@ -111,7 +129,10 @@ def _summary(plan: "TrainingPlan", trained: "Trained", known: dict[str, int]) ->
 def _unused(registry: Registry, name: str) -> list[Version]:
     """Versions that fill no column by default, and that no view needs."""
     versions = registry.versions(name)
-    used = {each.id for each in newest_by_target(versions).values()}
+    used = set()
+    for origin in {None} | {each.origin for each in versions}:
+        lineage = [each for each in versions if origin is None or each.origin in (origin, None)]
+        used |= {each.id for each in serving_versions(lineage).values()}
     used |= {model_id for (model_id,) in registry.read(f"SELECT unnest(model_ids) FROM {registry.table('views')}")}
     live_views = " ".join(
         sql for (sql,) in registry.read("SELECT sql FROM duckdb_views() WHERE sql ILIKE '%ttita_impute%'")
@@ -137,7 +158,7 @@ def models(call: Call, source: Source) -> Steps[Rows]:
 
 def drop(call: Call, source: Source) -> Steps[Rows]:
     yield from ()
-    registry, name = Registry(call), model_name(call.arguments, call.database)
-    versions = registry.require(name, FillOptions.parse(call.options()).version)
-    registry.drop(versions)
+    history = History.find(call)
+    versions = history.require(FillOptions.parse(call.options()).version)
+    history.registry.drop(versions)
     return [{"model": each.model, "version": each.version} for each in versions]

@@ -9,7 +9,8 @@ import duckdb
 
 from ..errors import TtitaError, require_name
 from ..options import FillOptions
-from .names import literal, model_name
+from .history import History
+from .names import literal
 from .registry import Registry
 from .sessions import Call
 
@@ -48,12 +49,13 @@ class Plan:
     targets: list[Target]
     columns: list[str]  # all that the models read
     panel: list[str] | None  # entity and period
+    model: str
+    guard: str  # SQL that fails if the source is not the table whose model this is
 
     @classmethod
     def make(cls, call: Call) -> "Plan":
-        name = model_name(call.arguments, call.database)
-        options = FillOptions.parse(call.options())
-        parts = Registry(call).resolve(name, options.version, options.target)
+        options, history = FillOptions.parse(call.options()), History.find(call)
+        name, parts = history.name, history.resolve(options.version, options.target)
         conditions = _conditions(options.fill_where, [target for _, names in parts for target in names])
         targets = [
             Target(t, row["kind"], version.id, version.summary["missing_values"].get(t, []), conditions.get(t))
@@ -69,7 +71,8 @@ class Plan:
                 f"The option periods needs a panel, and model {name!r} was trained without entity and period."
             )
         columns = {column.lower(): column for version, _ in parts for column in version.summary["reads"]}
-        return cls(call, targets, list(columns.values()), panels[0] if panels else None)
+        guard = history.source.guard(history.origin, targets[0].name) if history.source and history.origin else "true"
+        return cls(call, targets, list(columns.values()), panels[0] if panels else None, name, guard)
 
     @cached_property
     def options(self) -> FillOptions:
@@ -78,6 +81,11 @@ class Plan:
     @property
     def model_ids(self) -> list[str]:
         return list(dict.fromkeys(target.model_id for target in self.targets))
+
+    def column_types(self) -> dict[str, str]:
+        """The SQL types that the columns had in training. Where versions differ, the newest decides."""
+        versions = [each for each in Registry(self.call).versions(self.model) if each.id in self.model_ids]
+        return {name: sql_type for each in versions for name, sql_type in json.loads(each.summary["setup"])[1].items()}
 
     def parts(self) -> list["Part"]:
         from ..imputer.filling import Part
@@ -88,14 +96,12 @@ class Plan:
         ]
 
     def pack(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(asdict(self) | {"guard": ""})  # only the query needs the guard
 
     @classmethod
     def unpack(cls, packed: str) -> "Plan":
         saved: dict[str, Any] = json.loads(packed)
-        return cls(
-            Call(**saved["call"]), [Target(**target) for target in saved["targets"]], saved["columns"], saved["panel"]
-        )
+        return cls(**saved | {"call": Call(**saved["call"]), "targets": [Target(**each) for each in saved["targets"]]})
 
 
 def _conditions(fill_where: str | dict[str, str] | None, targets: list[str]) -> dict[str, str]:

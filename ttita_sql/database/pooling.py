@@ -21,7 +21,7 @@ def pool_udf(*moments: pa.ChunkedArray) -> pa.Array:
         share = np.where(added > 0, added / total, 0)  # of the variance, owed to the missing data
         df = (draws - 1) / share**2
         observed_df = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)  # Barnard and Rubin (1999)
-        df = np.where(np.isnan(complete_df), df, 1 / (1 / df + 1 / observed_df))
+        df = np.where(np.isfinite(complete_df), 1 / (1 / df + 1 / observed_df), df)
         margin = stdtrit(df.clip(1e-3, 1e12), 0.975) * np.sqrt(total)
         missing_information = share + (1 - share) * 2 / (df + 3)
     fields = {

@@ -33,6 +33,7 @@ UDFS = {
     "advance": Udf("jobs", "VARCHAR"),
     "plan": Udf("imputing", "VARCHAR", volatile=False),
     "query": Udf("imputing", "VARCHAR", volatile=False),
+    "is_stored": Udf("view_source", "VARCHAR", volatile=False),
     "fill_value": Udf("imputing", "VARCHAR"),
     "fill_rows": Udf("imputing", CELLS),
     "fill_entities": Udf("imputing", f"STRUCT(position BIGINT, draw BIGINT, cells {CELLS})[]"),

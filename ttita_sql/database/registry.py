@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from ..errors import TtitaError, unknown
+from ..errors import TtitaError
+from ..options import TrainOptions
 from ..store.envelope import StoredModel, checksum, require_format
 from .names import quote
 from .sessions import Call
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
     from ..imputer.model import Model
 
 SCHEMA = "_ttita"
-CACHED_MODELS = 8
+# Loaded models are kept up to this stored size. Each counts as at least a 64th of it, which bounds their number too.
+CACHE_BYTES = 2**28
 # No primary keys: with one, DuckDB 2.0 takes ten times as long to write a large BLOB.
 TABLES = {
     "models": "id VARCHAR, model VARCHAR, version INTEGER, trained_at TIMESTAMP, summary VARCHAR, summary_checksum VARCHAR, "
@@ -33,7 +35,7 @@ TABLES = {
 # Two transactions that both create the schema, or both take the next version, would conflict.
 _write_lock = threading.RLock()
 _cache_lock = threading.Lock()
-_cache: OrderedDict[str, "Model"] = OrderedDict()
+_cache: OrderedDict[str, tuple["Model", int]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,32 @@ class Version:
         summary: dict[str, Any] = json.loads(self.packed_summary)
         return summary
 
+    def require_intact(self) -> None:
+        _ = self.summary
+
+    @cached_property
+    def _readable_summary(self) -> dict[str, Any]:
+        """Empty for a damaged version, which then fills nothing and stands in no other version's way."""
+        try:
+            return self.summary
+        except TtitaError:
+            return {}
+
     @property
     def targets(self) -> list[str]:
-        return [row["target"] for row in self.summary["targets"]]
+        return [row["target"] for row in self._readable_summary.get("targets", [])]
+
+    @property
+    def origin(self) -> str | None:
+        """The identity of its source, if the model was named after that."""
+        return self._readable_summary.get("origin")
+
+    @property
+    def retired(self) -> list[str]:
+        """The columns, in lower case, that earlier versions no longer fill. Format 1 noted only those excluded."""
+        summary = self._readable_summary
+        excluded = TrainOptions.parse({"exclude": summary.get("options", {}).get("exclude")}).exclude
+        return [name.lower() for name in summary.get("retired", excluded or [])]
 
 
 class Registry:
@@ -94,37 +119,10 @@ class Registry:
         """Oldest first."""
         rows = self.read(
             f"SELECT id, model, version, trained_at, summary, summary_checksum, format FROM {self.table('models')} "
-            "WHERE model = coalesce(?, model) ORDER BY model, version",
+            "WHERE model = coalesce(?, model) ORDER BY model ASC, version ASC",
             model,
         )
         return [Version(*row) for row in rows]
-
-    def require(self, model: str, version: int | None = None) -> list[Version]:
-        found = self.versions(model)
-        if not found:
-            hint = unknown("model", model, {each.model for each in self.versions()})
-            raise TtitaError(f"{hint} ttita_train makes one in the current database ({self.database!r}).")
-        chosen = [each for each in found if version in (None, each.version)]
-        if not chosen:
-            raise TtitaError(
-                f"Model {model!r} has no version {version}. It has {', '.join(str(each.version) for each in found)}."
-            )
-        return chosen
-
-    def resolve(self, model: str, version: int | None, targets: list[str] | None) -> list[tuple[Version, list[str]]]:
-        """For each target the newest version that has it, grouped by version."""
-        versions = self.require(model, version)
-        newest = newest_by_target(versions)
-        for name in targets or []:
-            if name.lower() not in newest:
-                raise unknown(
-                    f"target of model {model!r} named", name, [target for each in versions for target in each.targets]
-                )
-        wanted = [name.lower() for name in targets] if targets else list(newest)
-        parts = [
-            (each, [t for t in each.targets if t.lower() in wanted and newest[t.lower()] is each]) for each in versions
-        ]
-        return [(each, names) for each, names in parts if names]
 
     def add(self, model: str, summary: dict[str, Any], stored: StoredModel) -> Version:
         with self.call.cursor() as cursor, self.transaction(cursor):
@@ -156,13 +154,10 @@ class Registry:
                 )
                 if not rows:
                     raise TtitaError("The model was dropped after this query was prepared. Run the query again.")
-                _cache[model_id] = Model.load(StoredModel(*rows[0][1:]), rows[0][0])
+                stored = StoredModel(*rows[0][1:])
+                model = Model.load(stored, rows[0][0])
+                _cache[model_id] = model, max(len(stored.spec) + len(stored.weights), CACHE_BYTES // 64)
             _cache.move_to_end(model_id)
-            if len(_cache) > CACHED_MODELS:
+            while len(_cache) > 1 and sum(size for _, size in _cache.values()) > CACHE_BYTES:
                 _cache.popitem(last=False)
-            return _cache[model_id]
-
-
-def newest_by_target(versions: list[Version]) -> dict[str, Version]:
-    """Keyed by the target's name in lower case."""
-    return {target.lower(): each for each in versions for target in each.targets}
+            return _cache[model_id][0]

@@ -54,6 +54,7 @@ class Call:
     arguments: dict[str, Any]
     connection: int
     database: str
+    search_path: str = ""
 
     @classmethod
     def parse(cls, packed: str) -> "Call":
@@ -61,9 +62,14 @@ class Call:
         call.arguments = {name: value for name, value in (call.arguments or {}).items() if value is not None}
         return call
 
+    @property
+    def source(self) -> str:
+        return str(self.arguments["source"])
+
     def options(self, *handled: str) -> dict[str, Any]:
-        """The arguments that are the imputer's to parse: all but the two names, and those already `handled`."""
-        return {name: value for name, value in self.arguments.items() if name not in ("source", "model", *handled)}
+        """The arguments that are the imputer's to parse: all but the names, and those already `handled`."""
+        skipped = ("source", "objects", "model", *handled)
+        return {name: value for name, value in self.arguments.items() if name not in skipped}
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A side connection, which commits on its own. The caller's is busy with the query that called us."""

@@ -12,8 +12,8 @@ from .sessions import Call, open_session
 
 
 def _call(connection: duckdb.DuckDBPyConnection, arguments: dict[str, Any]) -> Call:
-    ((database,),) = connection.execute("SELECT current_database()").fetchall()
-    return Call("impute", arguments, open_session(connection), database)
+    ((database, path),) = connection.execute("SELECT current_database(), current_setting('search_path')").fetchall()
+    return Call("impute", arguments, open_session(connection), database, path)
 
 
 def plan_for(connection: duckdb.DuckDBPyConnection, model: str, options: Mapping[str, Any]) -> Plan:
@@ -23,6 +23,7 @@ def plan_for(connection: duckdb.DuckDBPyConnection, model: str, options: Mapping
 
 @dataclass
 class ModelCopy:
+    name: str
     rows: list[tuple[Any, ...]]  # of the table of models
     columns: list[str]
     panel: list[str] | None
@@ -33,7 +34,7 @@ class ModelCopy:
         plan = plan_for(connection, model, options)
         registry = Registry(plan.call)
         rows = registry.read(f"FROM {registry.table('models')} WHERE list_contains(?, id)", plan.model_ids)
-        return cls(rows, plan.columns, plan.panel)
+        return cls(plan.model, rows, plan.columns, plan.panel)
 
     def install(self, connection: duckdb.DuckDBPyConnection) -> None:
         registry = Registry(_call(connection, {}))
