@@ -1,0 +1,146 @@
+"""A frame in a database of its own, for the SQL functions to work on."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from ..database.calls import call, constant
+from ..database.names import literal, quote
+from ..database.registration import register
+from ..database.transfer import ModelCopy, plan_for
+from ..errors import TtitaError, find_name
+from ..table.values import gaps, plain
+from .libraries import Fills, Library, find_library
+
+SOURCE = "frame"  # the view's name, and the model's
+
+
+@dataclass
+class Frame:
+    given: Any
+    library: Library
+    table: pa.Table
+
+    @classmethod
+    def read(cls, given: Any) -> "Frame":
+        library = find_library(given)
+        if library is None:
+            raise TtitaError(
+                f"Expected a pandas or Polars DataFrame or an Arrow table, not {type(given).__name__}. "
+                "Collect a lazy frame first, and use ttita_sql.Imputer for a NumPy array."
+            )
+        table = library.to_arrow(given)
+        if not table.num_columns:
+            raise TtitaError("The frame has no columns.")
+        for name, count in Counter(name.lower() for name in table.column_names).items():
+            if count > 1:
+                raise TtitaError(f"The frame has {count} columns named {name!r}, in one case or another. Rename them.")
+        return cls(given, library, table)
+
+    def typed_like(self, schema: pa.Schema) -> "Frame":
+        """A column with no value has whatever type its library guessed, so it is given the one that it had in `schema`."""
+        columns = [
+            pa.nulls(len(column), field.type) if column.null_count == len(column) else column
+            for column, field in zip(self.table.columns, schema, strict=True)
+        ]
+        return Frame(self.given, self.library, pa.table(columns, schema.names))
+
+    def unchanged(self) -> Any:
+        return self.library.with_fills(self.given, {}, pa.table({}))
+
+
+@dataclass
+class Session:
+    frame: Frame
+    connection: duckdb.DuckDBPyConnection
+
+    def train(self, options: Mapping[str, Any]) -> ModelCopy:
+        self.connection.execute(f"CALL {call('ttita_train', SOURCE, options)}").fetchall()
+        return ModelCopy.read(self.connection, SOURCE, {})
+
+    def fill_table(self, options: Mapping[str, Any]) -> list[Any]:
+        """The filled frame, or one for each draw."""
+        result = self.connection.execute(f"FROM {call('ttita_impute', SOURCE, options)}").to_arrow_table()
+        rows, width = self.frame.table.shape
+        details = range(width, result.num_columns - (1 if options.get("draws") else 0))
+        copies = [result.slice(draw * rows, rows) for draw in range(int(options.get("draws") or 1))]
+        missing = self._gaps()
+        return [
+            self._completed({place: copy.column(place) for place in missing}, missing, copy.select(details))
+            for copy in copies
+        ]
+
+    def fill_each_row(self, options: Mapping[str, Any]) -> Any:
+        """The frame filled by the scalar form, in which no row reads another."""
+        missing = self._gaps()
+        if not missing:
+            return self.frame.unchanged()
+        settings = "".join(f", {name} := {constant(value)}" for name, value in options.items() if value is not None)
+        names = [literal(self.frame.table.column_names[place]) for place in missing]
+        fills = ", ".join(f"ttita_impute('{SOURCE}', {name}, __ttita_row{settings})" for name in names)
+        result = self.connection.execute(f"SELECT {fills} FROM {SOURCE} AS __ttita_row").to_arrow_table()
+        return self._completed(dict(zip(missing, result.columns, strict=True)), missing, pa.table({}))
+
+    def _gaps(self) -> dict[int, list[str]]:
+        """The position of each of the model's targets that has gaps here, with its missing-value codes."""
+        table, found = self.frame.table, {}
+        for target in plan_for(self.connection, SOURCE, {}).targets:
+            name = find_name(target.name, table.column_names)
+            if name is not None and gaps(name, plain(table[name]), target.missing_values).any():
+                found[table.column_names.index(name)] = target.missing_values
+        return found
+
+    def _completed(
+        self, results: Mapping[int, pa.ChunkedArray], codes: Mapping[int, list[str]], added: pa.Table
+    ) -> Any:
+        """Only the fills are taken from the result, so no known cell goes through a conversion."""
+        fills = {}
+        for place, result in results.items():
+            name, before, after = self.frame.table.column_names[place], plain(self.frame.table[place]), plain(result)
+            rows = gaps(name, before, codes[place]) & ~gaps(name, after, codes[place])
+            fills[place] = Fills(rows, after.filter(pa.array(rows)))
+        return self.frame.library.with_fills(self.frame.given, fills, added)
+
+
+@contextmanager
+def open_frame(frame: Frame, model: ModelCopy | None = None) -> Iterator[Session]:
+    try:
+        with duckdb.connect() as connection:
+            register(connection)
+            if model:
+                model.install(connection)
+            _create_view(connection, frame.table, uses_enums=model is None)
+            yield Session(frame, connection)
+    except duckdb.Error as error:
+        if message := unwrapped(error):
+            raise TtitaError(message) from None
+        raise
+
+
+def unwrapped(error: Exception) -> str | None:
+    """The message of the TtitaError that DuckDB has wrapped in its own, if it has."""
+    ours = re.search(r"TtitaError: (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL)
+    return ours[1] if ours else None
+
+
+def _create_view(connection: duckdb.DuckDBPyConnection, table: pa.Table, uses_enums: bool) -> None:
+    """In training a categorical is an ENUM, and so a category. A later frame may lack some of the labels it is given."""
+    connection.register("__ttita_cells", table.rename_columns([f"c{place}" for place in range(table.num_columns)]))
+    columns = []
+    for place, field in enumerate(table.schema):
+        cell = f"c{place}"
+        if pa.types.is_dictionary(field.type):
+            if not uses_enums or table[place].null_count == len(table):
+                cell += "::VARCHAR"
+            else:
+                labels = f"SELECT DISTINCT {cell}::VARCHAR FROM __ttita_cells WHERE {cell} IS NOT NULL ORDER BY 1"
+                connection.execute(f"CREATE TYPE labels_{place} AS ENUM ({labels})")
+                cell += f"::labels_{place}"
+        columns.append(f"{cell} AS {quote(field.name)}")
+    connection.execute(f"CREATE VIEW {SOURCE} AS SELECT {', '.join(columns)} FROM __ttita_cells")
