@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ttita_sql.imputer.model import build_network
 from ttita_sql.predictors.transformer.layout import Layout
 from ttita_sql.predictors.transformer.network.decoder import Decoder, Memory
-from ttita_sql.predictors.transformer.network.layers import Seats
+from ttita_sql.predictors.transformer.network.layers import Packing
 from ttita_sql.predictors.transformer.network.model import Network
 from ttita_sql.predictors.transformer.network.shapes import Architecture, Batch, Encoding, Words
 
@@ -27,15 +27,15 @@ class RecurrentDecoder(Decoder):
         return Memory(encoding.vectors[:, column], [], None)
 
     def forward(
-        self, inputs: Tensor, positions: Tensor, memory: Memory, seats: Seats, cache: Tensor | None = None
+        self, inputs: Tensor, positions: Tensor, memory: Memory, packing: Packing, cache: Tensor | None = None
     ) -> Tensor:
         cell = self.blocks[0]
         with torch.autocast(inputs.device.type, enabled=False):
             if cache is None:
-                state, sequence = memory.condition.expand(2, -1, -1), seats.spread(inputs)
+                state, sequence = memory.condition.expand(2, -1, -1), packing.unpack(inputs)
             elif cache.shape[-2] == 1:
                 state, sequence = (
-                    seats.pack(memory.condition[:, None].expand(-1, seats.length, -1)).expand(2, -1, -1),
+                    packing.pack(memory.condition[:, None].expand(-1, packing.length, -1)).expand(2, -1, -1),
                     inputs[:, None],
                 )
             else:  # the cache's keys and values hold the hidden and the cell state
@@ -43,7 +43,7 @@ class RecurrentDecoder(Decoder):
             hidden, extra = state.float().contiguous().split(1)
             output, after = cell(sequence, (hidden, extra) if isinstance(cell, nn.LSTM) else hidden)
         if cache is None:
-            return seats.pack(output)
+            return packing.pack(output)
         cache[0, :, :, :, -1] = (torch.cat(after) if isinstance(cell, nn.LSTM) else after).unflatten(
             2, (self.heads, -1)
         )

@@ -8,14 +8,10 @@ from helpers import PANEL, SHOPS, make_shops, one, rows
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-def test_text_trains_on_the_gpu_repeatably_and_fills_on_either_device(con):
+def test_text_trains_on_the_gpu_and_fills_on_either_device(con):
+    """Two trainings are not compared: CUDA sums an embedding's gradient in no fixed order."""
     make_shops(con)
-    for model in ("shops", "again"):
-        assert (
-            one(con, f"SELECT device FROM ttita_train('shops', model := '{model}', kinds := {{sign: 'text'}})")
-            == "cuda"
-        )
-    assert one(con, "SELECT count(DISTINCT checksum) FROM _ttita.models") == 1
+    assert one(con, "SELECT device FROM ttita_train('shops', kinds := {sign: 'text'})") == "cuda"
     truth = rows(con, f"SELECT truth FROM ({SHOPS})")[::10]
     for options in ("device := 'cuda'", "device := 'cpu'", "effort := 'fast'", "draws := 1"):
         fills = rows(con, f"SELECT sign FROM ttita_impute('shops', {options})")[::10]

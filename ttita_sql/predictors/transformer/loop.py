@@ -14,7 +14,7 @@ import torch
 from ...errors import TtitaError
 from ...steps import Progress, Steps
 from .cells import Cells
-from .devices import training_precision
+from .devices import is_out_of_memory, training_precision
 from .examples import Example, Examples
 from .network.layers import dropout_generator
 from .network.model import Network
@@ -57,8 +57,8 @@ def fit(network: Network, cells: Cells, recipe: Recipe, stage: Stage) -> Steps[i
     while True:
         try:
             return (yield from _descend(network, cells, recipe, stage))
-        except torch.OutOfMemoryError:
-            if stage.schedule.batch_size == 1:
+        except RuntimeError as error:
+            if stage.schedule.batch_size == 1 or not is_out_of_memory(error):
                 raise
         stage = stage._replace(schedule=stage.schedule.halved())
 

@@ -12,10 +12,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
+from ...steps import Steps
+from .devices import is_out_of_memory
+
 Result = TypeVar("Result")
 MAX_WORKERS = 4  # more would only wait for the interpreter's lock
 CPU_SHARDS = 2  # of a training batch. Fixed, so that the number of cores does not change the rows of a step.
 _starting = threading.Lock()
+_using_mps = threading.RLock()
 
 
 class Pool(NamedTuple):
@@ -46,12 +50,27 @@ def _start_pool(threads: int, size: int, process_id: int) -> Pool:
     return Pool(executor, size)
 
 
+def exclusively(steps: Steps[Result], device: torch.device) -> Steps[Result]:
+    """Keeps other threads off an MPS device during each step, since two that use it at once can abort the process."""
+    if device.type != "mps":
+        return (yield from steps)
+    while True:
+        with _using_mps:
+            try:
+                progress = next(steps)
+            except StopIteration as finished:
+                return finished.value
+        yield progress
+
+
 def shard_count(device: torch.device) -> int:
     return CPU_SHARDS if device.type == "cpu" else 1
 
 
 def side_by_side(tasks: Sequence[Callable[[], Result]], device: torch.device) -> Iterator[Result]:
     """Starts the parts of a training step. The caller is free until it asks for their results."""
+    if device.type == "mps":  # see `exclusively`
+        return iter([task() for task in tasks])
     return _pool(shard_count(device)).executor.map(operator.call, tasks)
 
 
@@ -59,6 +78,10 @@ def run_batches(
     work: Callable[[np.ndarray], Result], batches: list[np.ndarray], device: torch.device
 ) -> Iterator[Result]:
     """Results in the order of the batches' rows. `work` enters PyTorch's modes itself, as they are per thread."""
+    if device.type == "mps":  # see `exclusively`
+        for batch in batches:
+            yield from _within_memory(work, batch)
+        return
     pool = _pool(MAX_WORKERS if device.type == "cpu" else 1)
     running: deque[Future[list[Result]]] = deque()
     for batch in batches:
@@ -72,8 +95,8 @@ def run_batches(
 def _within_memory(work: Callable[[np.ndarray], Result], batch: np.ndarray) -> list[Result]:
     try:
         return [work(batch)]
-    except torch.OutOfMemoryError:
-        if len(batch) == 1:
+    except RuntimeError as error:
+        if len(batch) == 1 or not is_out_of_memory(error):
             raise
     # Outside the handler, whose traceback holds the failed attempt's tensors.
     return [result for half in np.array_split(batch, 2) for result in _within_memory(work, half)]

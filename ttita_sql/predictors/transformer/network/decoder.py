@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .kernels import compute_dtype, linear, lookup, norm
-from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Linear, Rotation, Seats
+from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Linear, Packing, Rotation
 from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
 
 
@@ -76,16 +76,16 @@ class Decoder(nn.Module):
         inputs: Tensor,  # [N, D] from `embed`
         positions: Tensor,  # [N], or [1] in decoding
         memory: Memory,
-        seats: Seats,
+        packing: Packing,
         cache: Tensor | None = None,  # [layers, 2, N, H, T, d]
     ) -> Tensor:
-        x = inputs + seats.pack(memory.condition[:, None].expand(-1, seats.length, -1))
+        x = inputs + packing.pack(memory.condition[:, None].expand(-1, packing.length, -1))
         x = self.dropout(x.to(compute_dtype(x)))
         rotation = Rotation.at(positions, self.head_size)
-        causal = x.new_full((seats.length, seats.length), BLOCKED).triu(1) if cache is None else None
+        causal = x.new_full((packing.length, packing.length), BLOCKED).triu(1) if cache is None else None
         for i, block in enumerate(self.blocks):
             x = block(
-                x, seats, memory.keys[i % len(memory.keys)], causal, rotation, None if cache is None else cache[i]
+                x, packing, memory.keys[i % len(memory.keys)], causal, rotation, None if cache is None else cache[i]
             )
         return self.dropout(norm(x))  # [N, D]
 
@@ -97,19 +97,21 @@ class Decoder(nn.Module):
             return linear(hidden * (2 * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
         return linear(hidden, self.output.weight, self.token_bias)  # [N, V]
 
-    def point(self, hidden: Tensor, source: Source, seats: Seats, last: Tensor, before: Tensor, used: Tensor) -> Tensor:
+    def point(
+        self, hidden: Tensor, source: Source, packing: Packing, last: Tensor, before: Tensor, used: Tensor
+    ) -> Tensor:
         """Probabilities of copying each word, [N, W]. The first is that of not copying.
 
         `last`, `before` and `used` [N, W] mark the words that equal the latest token, the one before it and any so far.
         Going on with a phrase and not repeating one would take a small table many epochs to learn without them.
         """
         query, hints = self.copy_query(hidden).split([hidden.shape[-1], 4], -1)
-        scores = seats.pack(seats.spread(query * hidden.shape[-1] ** -0.5) @ source.keys.mT).float()
+        scores = packing.pack(packing.unpack(query * hidden.shape[-1] ** -0.5) @ source.keys.mT).float()
         follows = F.pad(last, (1, -1))
         follows_two = follows & F.pad(before, (2, -2))
         hints = 2 * hints.float()
         scores = scores + hints[:, :1] * follows + hints[:, 1:2] * follows_two + hints[:, 2:3] * used
-        padding = seats.pack((source.tokens == PADDING)[:, None].expand(-1, seats.length, -1))
+        padding = packing.pack((source.tokens == PADDING)[:, None].expand(-1, packing.length, -1))
         return torch.cat([hints[:, 3:] + 3, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).softmax(-1)
 
     def case_logits(self, hidden: Tensor, token_vectors: Tensor, copied: Tensor, cases: Tensor) -> Tensor:
@@ -120,23 +122,23 @@ class Decoder(nn.Module):
     def loss(self, memory: Memory, answer: Answer, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """The summed loss of the answer's tokens, and their number."""
         rows, length = answer.tokens.shape[0], answer.tokens.shape[1] - 1
-        seats = Seats(rows, length, answer.seats)
-        given, wanted = answer.tokens[:, :-1], seats.pack(answer.tokens[:, 1:])
-        inputs = self.embed(embedding, seats.pack(given), seats.pack(answer.cases[:, :-1]))
-        hidden = self(inputs, answer.seats % length, memory, seats)
+        packing = Packing(rows, length, answer.places)
+        given, wanted = answer.tokens[:, :-1], packing.pack(answer.tokens[:, 1:])
+        inputs = self.embed(embedding, packing.pack(given), packing.pack(answer.cases[:, :-1]))
+        hidden = self(inputs, answer.places % length, memory, packing)
         log_likelihood = self.logits(hidden, embedding).log_softmax(-1).gather(1, wanted[:, None])[:, 0].float()
         if (source := memory.source) is not None:
             equal = given[:, :, None] == source.tokens[:, None]  # [B, T, W]
             before, used = F.pad(equal, (0, 0, 1, -1)), equal.cumsum(1, dtype=torch.int16) > 0
-            pointer = self.point(hidden, source, seats, seats.pack(equal), seats.pack(before), seats.pack(used))
-            owner = answer.seats // length
+            pointer = self.point(hidden, source, packing, packing.pack(equal), packing.pack(before), packing.pack(used))
+            owner = answer.places // length
             copied = pointer[:, 1:] * (source.tokens[owner, 1:] == wanted[:, None])
             log_likelihood = torch.logaddexp(
                 log_likelihood + (pointer[:, 0] + 1e-30).log(), (copied.sum(-1) + 1e-12).log()
             )
             shares = (copied / log_likelihood.exp()[:, None]).detach()
             case_logits = self.case_logits(hidden, lookup(embedding, wanted), shares, source.cases[owner, 1:])
-            case_loss = F.cross_entropy(case_logits.float(), seats.pack(answer.cases[:, 1:]), reduction="none")
+            case_loss = F.cross_entropy(case_logits.float(), packing.pack(answer.cases[:, 1:]), reduction="none")
             log_likelihood = log_likelihood - 0.5 * case_loss
         real = wanted != PADDING
         return -(log_likelihood * real).sum(), real.sum()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .kernels import compute_dtype, lookup, norm
-from .layers import Block, Dropout, FeedForward, KeyProjection, Linear, Seats, random_table
+from .layers import Block, Dropout, FeedForward, KeyProjection, Linear, Packing, random_table
 from .shapes import CASES, MAX_READ_TOKENS, PADDING, Architecture, Batch, ColumnShape, Encoding, Waves, Words
 
 NUMBER_FEATURES = 5  # standardized value, position among the knots, and three phases
@@ -194,8 +194,8 @@ class RowEncoder(nn.Module):
         needed = None
         for block in self.blocks:
             needed = batch.needed if block is self.blocks[-1] else None
-            x = block(x, Seats(rows, columns), wave_keys, needed=needed)
-        vectors = Seats(rows, columns, needed).spread(norm(x.float()))
+            x = block(x, Packing(rows, columns), wave_keys, needed=needed)
+        vectors = Packing(rows, columns, needed).unpack(norm(x.float()))
         mask = torch.ones_like(batch.visible)
         if words is None:
             return Encoding(vectors, mask, vectors)

@@ -38,7 +38,7 @@ def norm(x: Tensor) -> Tensor:
 def lookup(table: Tensor, ids: Tensor) -> Tensor:
     """An embedding. On a CPU the gradient of `index_select` is several times faster than `F.embedding`'s.
 
-    On CUDA it is the other way round, and only `F.embedding` sums in a repeatable order.
+    On CUDA it is the other way round. There the gradient is summed in no fixed order, so training does not repeat.
     """
     if table.is_cpu:
         return table.index_select(0, ids.flatten()).view(*ids.shape, table.shape[-1])
@@ -47,14 +47,22 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, T, d] queries over [B, H, S, d] keys."""
-    # Only training uses bfloat16. The fused kernel's gradient is slow on a CPU, and not repeatable on CUDA.
-    unfused = query.is_cpu and query.shape[2] > 1 and query.shape[2] * key.shape[2] <= CACHED_SCORES
-    if query.dtype != torch.bfloat16 and not unfused:
+    if _fused_attention_pays(query, key):
         return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
-    query, few = query * query.shape[-1] ** -0.5, query.is_cpu and key.shape[2] < FEW_KEYS
-    scores = (key @ query.mT).mT if few else query @ key.mT
+    query, few_keys = query * query.shape[-1] ** -0.5, query.is_cpu and key.shape[2] < FEW_KEYS
+    scores = (key @ query.mT).mT if few_keys else query @ key.mT  # [B, H, T, S]
     if bias is not None:
         scores = scores + bias.to(scores.dtype)
-    if few:  # too few to fill a vector register, so the softmax runs across the queries instead
+    if few_keys:  # too few to fill a vector register, so the softmax runs across the queries instead
         return scores.permute(3, 0, 1, 2).softmax(0).permute(1, 2, 0, 3).contiguous().mT @ value
     return scores.softmax(-1) @ value
+
+
+def _fused_attention_pays(query: Tensor, key: Tensor) -> bool:
+    """Only on a CPU, and not in training, which is what uses bfloat16: the fused kernel's gradient is slow.
+
+    On recent CUDA cards the fused call goes to cuDNN. That builds a plan for each new shape, which decoding has at
+    every step, and it fails above 65,535 sequences.
+    """
+    queries, keys = query.shape[2], key.shape[2]
+    return query.is_cpu and query.dtype != torch.bfloat16 and (queries == 1 or queries * keys > CACHED_SCORES)

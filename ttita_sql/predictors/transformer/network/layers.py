@@ -25,25 +25,25 @@ def mask_bias(mask: Tensor) -> Tensor:
     return (~mask)[:, None, None, :] * BLOCKED  # [B, 1, 1, S]
 
 
-class Seats(NamedTuple):
+class Packing(NamedTuple):
     """Where N packed tokens sit in a [rows, length] grid. Only attention needs the grid.
 
-    In training a row's seats are its positions. In decoding they are its unfinished candidates.
+    In training a row of the grid holds one text's positions. In decoding it holds one row's unfinished branches.
     """
 
     rows: int
     length: int
-    taken: Tensor | None = None  # [N], or None when the grid is full
+    places: Tensor | None = None  # [N] flat indexes into the grid, or None when the grid is full
 
-    def spread(self, packed: Tensor) -> Tensor:
-        if self.taken is not None:
+    def unpack(self, packed: Tensor) -> Tensor:
+        if self.places is not None:
             grid = packed.new_zeros(self.rows * self.length, *packed.shape[1:])
-            packed = grid.index_copy_(0, self.taken, packed)
+            packed = grid.index_copy_(0, self.places, packed)
         return packed.unflatten(0, (self.rows, self.length))
 
     def pack(self, grid: Tensor) -> Tensor:
         flat = grid.flatten(0, 1)
-        return flat if self.taken is None else flat.index_select(0, self.taken)
+        return flat if self.places is None else flat.index_select(0, self.places)
 
 
 class Keys(NamedTuple):
@@ -94,15 +94,20 @@ class Dropout(nn.Module):
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.threshold = round(256 * rate)
+        self.threshold = round(256 * rate)  # an element is dropped if its random byte is below this
 
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.threshold):
             return x
+        keep_rate = 1 - self.threshold / 256
+        if not x.is_cpu:  # MPS cannot draw from the full range of 64 bits
+            return x * torch.empty_like(x).bernoulli_(keep_rate, generator=dropout_generator.get()) / keep_rate
         draws = x.new_empty(x.numel() // 8 + 1, dtype=torch.int64)
         draws.random_(-(2**63), None, generator=dropout_generator.get())
-        kept = draws.view(torch.uint8)[: x.numel()].view(x.shape).clamp_(self.threshold - 1, self.threshold)
-        return x * kept.sub_(self.threshold - 1).to(x.dtype).mul_(256 / (256 - self.threshold))
+        random_bytes = draws.view(torch.uint8)[: x.numel()].view(x.shape)
+        # 1 where the byte reaches the threshold, and else 0. A comparison and a cast would be slower.
+        kept = random_bytes.clamp_(self.threshold - 1, self.threshold).sub_(self.threshold - 1)
+        return x * kept.to(x.dtype).div_(keep_rate)
 
 
 class FeedForward(nn.Sequential):
@@ -127,30 +132,30 @@ class Block(nn.Module):
     def forward(
         self,
         x: Tensor,  # [N, D]
-        seats: Seats,
+        packing: Packing,
         memory: Keys | None = None,
         bias: Tensor | None = None,
         rotation: Rotation | None = None,
         cache: Tensor | None = None,  # [2, N, H, T, d] whose last position is this step's to write
-        needed: Tensor | None = None,  # of a full grid, the only seats to return
+        needed: Tensor | None = None,  # of a full grid, the only places to return
     ) -> Tensor:
         projected = self.query_key_value(norm(x)).unflatten(-1, (3, self.heads, -1))  # [N, 3, H, d]
         if rotation is not None:
             query_key, value = projected.split([2, 1], 1)
             projected = torch.cat([rotation.apply(query_key), value], 1)
         if cache is None:
-            query, key, value = seats.spread(projected).permute(2, 0, 3, 1, 4).contiguous()
+            query, key, value = packing.unpack(projected).permute(2, 0, 3, 1, 4).contiguous()
             if needed is not None:
-                seats, x = seats._replace(taken=needed), x.index_select(0, needed)
-            mixed = seats.pack(attend(query, key, value, bias).transpose(1, 2))
+                packing, x = packing._replace(places=needed), x.index_select(0, needed)
+            mixed = packing.pack(attend(query, key, value, bias).transpose(1, 2))
         else:
             cache[:, :, :, -1] = projected[:, 1:].transpose(0, 1)
             mixed = attend(projected[:, 0, :, None], cache[0], cache[1], None)
         x = x + self.dropout(self.self_out(mixed.flatten(1)))
         if memory is not None:
-            query = seats.spread(self.cross_query(norm(x)))  # [B, T, D]
+            query = packing.unpack(self.cross_query(norm(x)))  # [B, T, D]
             # Heads that share their keys are just more queries.
-            heads = query.view(seats.rows, -1, *memory.key.shape[1::2]).transpose(1, 2)
+            heads = query.view(packing.rows, -1, *memory.key.shape[1::2]).transpose(1, 2)
             mixed = attend(heads, *memory).transpose(1, 2).reshape(query.shape)
-            x = x + self.dropout(self.cross_out(seats.pack(mixed)))
+            x = x + self.dropout(self.cross_out(packing.pack(mixed)))
         return x + self.dropout(self.feed_forward(norm(x)))

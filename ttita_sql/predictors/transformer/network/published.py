@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from .encoder import LabelIds, feature_starts
 from .kernels import lookup, norm
-from .layers import Block, Linear, Seats, mask_bias, random_table
+from .layers import Block, Linear, Packing, mask_bias, random_table
 from .shapes import Architecture, Batch, ColumnShape, Encoding
 
 
@@ -83,6 +83,6 @@ class SurveyEncoder(nn.Module):
         x = (x + torch.cat([angles.sin(), angles.cos()], -1)).flatten(0, 1)
         mask = F.pad(waves.present, (1, 0), value=True)
         for block in self.blocks:
-            x = block(x, Seats(*mask.shape), bias=mask_bias(mask))
+            x = block(x, Packing(*mask.shape), bias=mask_bias(mask))
         memory = norm(x).unflatten(0, mask.shape)
         return Encoding(memory, mask, memory[:, :1].expand(-1, batch.visible.shape[1], -1))

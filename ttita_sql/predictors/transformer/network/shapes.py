@@ -101,7 +101,7 @@ class Answer(NamedTuple):
     rows: Tensor  # [B']
     tokens: Tensor  # [B', 1 + T] between boundaries
     cases: Tensor  # [B', 1 + T]
-    seats: Tensor  # [N] the flat positions in [B', T] that are worth computing
+    places: Tensor  # [N] the flat positions in [B', T] that are worth computing
 
 
 class Encoding(NamedTuple):

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ....table.hashing import mix, uniform
 from ..network.decoder import Decoder, Memory
 from ..network.kernels import compute_dtype, lookup
-from ..network.layers import Seats
+from ..network.layers import Packing
 from ..network.shapes import BOUNDARY, CASES
 from .codec import MAX_WRITTEN_TOKENS, TextCodec
 from .tokens import VOCABULARY_BLOCK, Tokenizer
@@ -111,21 +111,21 @@ class Writer:
                 break
         return self.choose(step + 1)
 
-    def seats(self) -> Seats:
+    def packing(self) -> Packing:
         ordered, order = self.owners.sort(stable=True)
         ranks = torch.empty_like(order)
         ranks[order] = torch.arange(len(order), device=order.device) - torch.searchsorted(ordered, ordered)
         length = 1 + int(ranks.max()) if self.search.candidates > 1 else 1
-        return Seats(len(self.memory.condition), length, self.owners * length + ranks)
+        return Packing(len(self.memory.condition), length, self.owners * length + ranks)
 
     def step(self, step: int) -> Tensor:
         """Gives each candidate its next token, [A]."""
-        decoder, source, seats, count = self.decoder, self.memory.source, self.seats(), len(self.leaders)
+        decoder, source, packing, count = self.decoder, self.memory.source, self.packing(), len(self.leaders)
         history = self.history[self.leaders, : step + 1]
         pieces = history // CASES
         inputs = decoder.embed(self.embedding, pieces[:, -1], history[:, -1] % CASES)
         hidden = decoder(
-            inputs, self.ids.new_full((1,), step), self.memory, seats, self.cache[:, :, :count, :, : step + 1]
+            inputs, self.ids.new_full((1,), step), self.memory, packing, self.cache[:, :, :count, :, : step + 1]
         )
         probabilities = torch.softmax(
             decoder.logits(hidden, self.embedding).float(), -1, out=self.probabilities[:count]
@@ -137,7 +137,7 @@ class Writer:
         else:
             words = source.tokens[self.owners]
             last, used = words == pieces[:, -1:], self.marks[:, 1]
-            pointer = decoder.point(hidden, source, seats, last, self.marks[:, 0], used.logical_or_(last)) * members
+            pointer = decoder.point(hidden, source, packing, last, self.marks[:, 0], used.logical_or_(last)) * members
             self.marks[:, 0] = last
             probabilities.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])
         self.expected.index_add_(0, self.leaders // self.search.candidates, probabilities)
