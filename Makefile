@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint floors gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,15 @@ lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Runs TESTS on the oldest release that pyproject.toml allows of each dependency.
+# TORCH=2.13.0 takes that release of PyTorch instead, where the oldest would be a download of gigabytes.
+floors:
+	$(PYTHON) -m venv --clear .venv-floors
+	sed -nE 's/.*"([a-z0-9-]+)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml \
+		| sed -E '/^setuptools/d$(if $(TORCH),; s/^torch==.*/torch==$(TORCH)/)' > .venv-floors/constraints.txt
+	.venv-floors/bin/pip install --quiet --constraint .venv-floors/constraints.txt --editable ".[test]"
+	.venv-floors/bin/pytest $(TESTS)
 
 # On a machine with CUDA. DATA is the folder of the benchmark's tables.
 gpu: .venv/test.installed
