@@ -133,6 +133,8 @@ def test_a_stray_contact_detail_is_not_learned_as_a_label():
         ("Patient {} came back on Monday.", str),
         ("Thanks to {} for the quick answer", lambda name: name.split()[0]),
         ("Seen by Dr. {}, who found nothing", lambda name: name.split()[1]),
+        ("MEETING WITH {} ABOUT PAY", str.upper),
+        ("{} was admitted", str.lower),
         ("Heute hat {} angerufen", str),
     ],
 )
@@ -147,6 +149,15 @@ def test_a_rare_name_in_free_text_is_found():
         "ask laura evans",
     ]
     assert cleaned(texts)[50:] == ["I spoke to [name]'s boss", "my son [name] likes it", "ask [name]"]
+
+
+def test_things_that_are_called_after_people_keep_their_titles():
+    titles = [
+        f"{maker} Stapler, Box Of {count}"
+        for maker, count in zip(choices(["Acme", "Bic"]), integers(1, 99), strict=True)
+    ]
+    titles[:3] = ["Eldon Expressions Desk Tray", "Eberhard Faber Pencils", "Dixon Ticonderoga Erasers"]
+    assert cleaned(titles) == titles
 
 
 def test_a_row_keeps_its_own_name_and_gets_no_other():

@@ -31,7 +31,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
     def __init__(self, **options: Any) -> None:
         given = {require_name("option", name, DEFAULTS): value for name, value in options.items()}
-        vars(self).update(DEFAULTS | given)
+        for name, value in (DEFAULTS | given).items():
+            setattr(self, name, value)
 
     # scikit-learn, help() and editors all read the parameters from the signature.
     __init__.__signature__ = Signature(  # type: ignore[attr-defined]

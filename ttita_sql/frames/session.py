@@ -66,7 +66,7 @@ class Session:
 
     def fill_table(self, options: Mapping[str, Any]) -> list[Any]:
         """The filled frame, or one for each draw."""
-        result = self.connection.execute(f"FROM {call('ttita_impute', SOURCE, options)}").to_arrow_table()
+        result = self._fetch(f"FROM {call('ttita_impute', SOURCE, options)}")
         rows, width = self.frame.table.shape
         details = range(width, result.num_columns - (1 if options.get("draws") else 0))
         copies = [result.slice(draw * rows, rows) for draw in range(int(options.get("draws") or 1))]
@@ -84,8 +84,11 @@ class Session:
         settings = "".join(f", {name} := {constant(value)}" for name, value in options.items() if value is not None)
         names = [literal(self.frame.table.column_names[place]) for place in missing]
         fills = ", ".join(f"ttita_impute('{SOURCE}', {name}, __ttita_row{settings})" for name in names)
-        result = self.connection.execute(f"SELECT {fills} FROM {SOURCE} AS __ttita_row").to_arrow_table()
+        result = self._fetch(f"SELECT {fills} FROM {SOURCE} AS __ttita_row")
         return self._completed(dict(zip(missing, result.columns, strict=True)), missing, pa.table({}))
+
+    def _fetch(self, query: str) -> pa.Table:
+        return self.connection.execute(query).to_arrow_table()
 
     def _gaps(self) -> dict[int, list[str]]:
         """The position of each of the model's targets that has gaps here, with its missing-value codes."""

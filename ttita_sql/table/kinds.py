@@ -109,7 +109,7 @@ def holds_contact_details(known: pa.Array, others: list[pa.Array]) -> np.ndarray
     rows = np.flatnonzero(to_mask(pc.is_in(known, pa.array(found, known.type))))
     cells = zip(rows.tolist(), known.take(rows).to_pylist(), strict=True)
     mentions = ((row, detail) for row, label in cells for detail in found[label])
-    shared = shared_details(mentions, [other for other in others if is_readable(other.type)])
+    shared = shared_details(mentions, len(known), [other for other in others if is_readable(other.type)])
     private = [label for label, details in found.items() if any(detail.identity not in shared for detail in details)]
     return to_mask(pc.is_in(known, pa.array(private, known.type)))
 
@@ -119,5 +119,5 @@ def _mention_people(labels: pa.Array) -> bool:
     is_phrase = matches(labels, r"(^| )[a-z]+( |$)|: ") & matches(labels, r"[A-ZÀ-Þ][a-zß-ÿ]+\.? [A-ZÀ-Þ][a-zß-ÿ]")
     if len(labels) < 3 or is_phrase.mean() < 0.5:
         return False
-    names = NameFinder(labels).known_names()
+    names = NameFinder(labels, set(), set()).known_names()
     return bool(np.mean([any(names.find(label)) for label in labels.to_pylist()]) >= 0.5)

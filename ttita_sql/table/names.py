@@ -33,7 +33,7 @@ def name_parts(text: str) -> list[str]:
     return [word.lower() for word in WORD.findall(text) if len(word) > 1 and not TITLE.fullmatch(word)]
 
 
-def capitalizing(text: str, words: frozenset[str] | set[str]) -> str:
+def _capitalizing(text: str, words: frozenset[str]) -> str:
     """A text all in lower case with these words capitalized, so that it reads like any other. Its length stays."""
     return WORD.sub(lambda word: word[0][0].upper()[0] + word[0][1:] if word[0] in words else word[0], text)
 
@@ -43,7 +43,7 @@ class KnownNames:
     """Everything in lower case."""
 
     sure: frozenset[str]  # words, and pairs of words, that are a name wherever they are capitalized
-    doubtful: frozenset[str]  # words such as 'brown', which count only beside a sure one or after a title
+    doubtful: frozenset[str]  # words such as 'brown', which need a capital, or a sure word or title beside them
 
     def may_be_in(self, texts: pa.Array) -> np.ndarray:
         """A quick look in Arrow, which spares most texts the closer one in Python."""
@@ -60,11 +60,11 @@ class KnownNames:
             yield from (Detail("name", name, start) for start, name in unspaced_pieces(text) if name in self.sure)
         if not self._words:
             return
-        cased = capitalizing(text, self._words) if text.islower() else text
+        cased = _capitalizing(text, self._words) if text.islower() else text
         for run in capitalized_run().finditer(cased):
             for stretch, is_titled in self._stretches(WORD.finditer(cased, *run.span())):
                 words = [word[0].lower() for word in stretch if len(word[0]) > 1]
-                if len(words) < (2 if text.islower() else 1):  # without capitals, one word shows nothing
+                if not words or (text.islower() and len(words) == 1 and words[0] in self.doubtful):
                     continue
                 if is_titled or not self.sure.isdisjoint([*words, *map(" ".join, pairwise(words))]):
                     start, end = stretch[0].start(), stretch[-1].end()

@@ -47,7 +47,7 @@ class Privacy(Stored):
         ]
         # Those who are listed in a column of people stay private, however many rows name them.
         unlisted = [(row, d) for row, d in mentions if not (d.kind == "name" and people.issuperset(name_parts(d.text)))]
-        shared = shared_details(unlisted, list(other_columns.values()))
+        shared = shared_details(unlisted, len(texts), list(other_columns.values()))
         return cls(everything.names, everything.doubtful_names, tuple(sorted(shared)), leaves_placeholders=True)
 
     def keep_own_details(self, texts: pa.Array, own_cells: list[pa.Array]) -> pa.Array:

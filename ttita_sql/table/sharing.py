@@ -18,11 +18,14 @@ MIN_DOMAIN_ROWS = 3  # a domain with no path is seldom anyone's own
 MIN_SHARE_OF_MENTIONS = 0.15
 MIN_SHARE_OF_CONTACTS = 0.4
 MIN_TIMES_THE_MEDIAN = 10
+MAX_SHARE_WITH_NAMES = 0.2
 MIN_TIED_SHARE = 0.8
 MAX_LABELS = 20  # a column of more values can be what identifies a person
 
 
-def shared_details(mentions: Iterable[tuple[int, Detail]], other_columns: Sequence[pa.Array]) -> set[str]:
+def shared_details(
+    mentions: Iterable[tuple[int, Detail]], row_count: int, other_columns: Sequence[pa.Array]
+) -> set[str]:
     """The identities of the details that are ordinary content. Each mention comes with its row."""
     rows_of: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     examples = {}
@@ -32,7 +35,7 @@ def shared_details(mentions: Iterable[tuple[int, Detail]], other_columns: Sequen
     candidates = [
         (examples[identity], np.array(list(rows)))
         for kind, of_kind in rows_of.items()
-        for identity, rows in _frequent(kind, of_kind, examples).items()
+        for identity, rows in _frequent(kind, of_kind, examples, row_count).items()
     ]
     codes = [_codes(column) for column in other_columns] if candidates else []
     identifying = [column for column in codes if column.max() > MAX_LABELS]
@@ -43,11 +46,15 @@ def shared_details(mentions: Iterable[tuple[int, Detail]], other_columns: Sequen
     }
 
 
-def _frequent(kind: str, rows_of: dict[str, set[int]], examples: dict[str, Detail]) -> dict[str, set[int]]:
+def _frequent(
+    kind: str, rows_of: dict[str, set[int]], examples: dict[str, Detail], row_count: int
+) -> dict[str, set[int]]:
     if kind == "domain":
         return {identity: rows for identity, rows in rows_of.items() if len(rows) >= MIN_DOMAIN_ROWS}
     counts = [len(rows) for rows in rows_of.values()]
     mentions, median = sum(counts), float(np.median(counts))
+    if kind == "name" and mentions >= MAX_SHARE_WITH_NAMES * row_count:
+        median = np.inf  # where texts are about people, some names are far commoner than others
 
     def stands_out(detail: Detail, rows: int) -> bool:
         if contacts.is_card(detail.text) or contacts.is_mobile(detail.text) or _is_a_persons_mailbox(detail):
