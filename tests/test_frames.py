@@ -65,6 +65,12 @@ def test_options_reach_training_and_filling():
     assert filled.hours[filled.hours_imputed].between(30, 36).all()
 
 
+def test_options_may_be_written_as_numpy_and_pandas_give_them():
+    frame = pd.DataFrame({0: ROW % 7, 1: np.where(ROW % 10, ROW % 7, np.nan).astype("float16")})
+    filled = ttita_sql.impute(frame, 1, features=frame.columns[:1], kinds={0: "number"}, seed=np.int64(3), **QUICK)
+    assert filled[1].notna().all() and filled.dtypes.equals(frame.dtypes)
+
+
 def test_a_complete_frame_comes_back_as_a_copy():
     frame = shop()
     assert ttita_sql.impute(frame) is not frame and ttita_sql.impute(frame).equals(frame)
@@ -78,6 +84,7 @@ def test_a_complete_frame_comes_back_as_a_copy():
         (shop(), {"target": "woods"}, "^There is no column 'woods'. Did you mean 'wood'\\?$"),
         (pd.DataFrame({"a": [1], "A": [2]}), {}, "2 columns named 'a'"),
         (pd.DataFrame({"a": [1, "x"]}), {}, "Column 'a'.*astype"),
+        (pd.DataFrame({"a": [*ROW, None], "a_imputed": 1}), {"details": True, **QUICK}, "'a_imputed', which the frame"),
         (pl.LazyFrame({"a": [1]}), {}, "Collect a lazy frame"),
     ],
 )

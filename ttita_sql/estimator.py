@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .errors import TtitaError, find_name, require_name
 from .frames.libraries import find_library
-from .frames.session import Frame, open_frame
+from .frames.session import Frame, as_sql_options, open_frame
 from .options import FillOptions, TrainOptions, options_of
 from .table.profile import MIN_KNOWN, profile_table
 
@@ -45,7 +45,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored: a fill that knew the outcome would flatter the model that comes next."""
         frame = Frame.read(self._as_frame(X, reset=True))
-        options = TrainOptions.parse({name: getattr(self, name) for name in TRAINING})
+        options = TrainOptions.parse(as_sql_options({name: getattr(self, name) for name in TRAINING}))
         self._filling_options()
         with open_frame(frame) as session:
             self.model_ = session.train(options.changed() | {"target": options.target or _targets(frame, options)})
@@ -60,7 +60,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         return filled if find_library(X) else filled.to_numpy(copy=True)
 
     def _filling_options(self) -> dict[str, Any]:
-        return FillOptions.parse({name: getattr(self, name) for name in FILLING}).changed()
+        return FillOptions.parse(as_sql_options({name: getattr(self, name) for name in FILLING})).changed()
 
     def _as_frame(self, X: Any, reset: bool) -> Any:
         if find_library(X):

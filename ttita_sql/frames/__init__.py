@@ -5,7 +5,7 @@ from typing import Any
 from ..errors import require_name
 from ..options import FillOptions, TrainOptions, options_of
 from ..table.values import gaps, plain
-from .session import Frame, open_frame
+from .session import Frame, as_sql_options, open_frame
 
 TRAINING_OPTIONS = [option.name for option in options_of("evaluate")]
 # A frame's model is not stored, and its rows are the index's, so none can be added.
@@ -17,9 +17,12 @@ def impute(frame: Any, target: str | list[str] | None = None, **options: Any) ->
 
     The options are those of `ttita_train` and `ttita_impute`. With `draws`, the result is a list of that many frames.
     """
-    given = {require_name("option", name, TRAINING_OPTIONS + FILLING_OPTIONS): value for name, value in options.items()}
+    offered = TRAINING_OPTIONS + FILLING_OPTIONS
+    given = as_sql_options({require_name("option", name, offered): value for name, value in options.items()})
     # Both are checked now, so that a slip in a filling option does not cost a training.
-    training = TrainOptions.parse({name: given.get(name) for name in TRAINING_OPTIONS} | {"target": target})
+    training = TrainOptions.parse(
+        {name: given.get(name) for name in TRAINING_OPTIONS} | as_sql_options({"target": target})
+    )
     filling = FillOptions.parse({name: given.get(name) for name in FILLING_OPTIONS})
     source = Frame.read(frame)
     has_gaps = any(gaps(name, plain(source.table[name])).any() for name in source.table.column_names)

@@ -19,7 +19,7 @@ class Fills(NamedTuple):
 
     def put_into(self, column: pa.Array | pa.ChunkedArray) -> pa.Array:
         given = column.cast(self.values.type) if pa.types.is_null(column.type) else column
-        return pc.replace_with_mask(plain(given), pa.array(self.rows), self.values.cast(plain(given).type))
+        return pc.replace_with_mask(plain(given), pa.array(self.rows), self.values.cast(plain(given).type, safe=False))
 
 
 class Library(Protocol):
@@ -33,7 +33,7 @@ class Library(Protocol):
 class Arrow:
     def to_arrow(self, frame: pa.Table | pa.RecordBatch) -> pa.Table:
         table = pa.table(frame)
-        return pa.table([_with_string_labels(column) for column in table.columns], table.column_names)
+        return pa.table([_as_duckdb_reads_it(column) for column in table.columns], table.column_names)
 
     def with_fills(self, frame: pa.Table | pa.RecordBatch, fills: Mapping[int, Fills], added: pa.Table) -> Any:
         for place, column_fills in fills.items():
@@ -44,7 +44,9 @@ class Arrow:
         return frame
 
 
-def _with_string_labels(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_duckdb_reads_it(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
     return column.cast(pa.dictionary(pa.int32(), TEXT)) if pa.types.is_dictionary(column.type) else column
 
 
@@ -60,7 +62,10 @@ def _typed_like(column: pa.Array | pa.ChunkedArray, values: pa.Array) -> pa.Arra
 
 class Polars:
     def to_arrow(self, frame: Any) -> pa.Table:
-        return Arrow().to_arrow(frame.to_arrow())
+        try:
+            return Arrow().to_arrow(frame.to_arrow())
+        except pa.ArrowInvalid as error:
+            raise TtitaError(f"A column has a type that Arrow lacks, such as Int128. Cast it. ({error})") from None
 
     def with_fills(self, frame: Any, fills: Mapping[int, Fills], added: pa.Table) -> Any:
         import polars
@@ -87,7 +92,7 @@ class Pandas:
                 f"Column {column.name!r} has no one SQL type: {error}. Convert it with astype, or drop it."
             ) from None
         # Periods and intervals are stored as numbers, but a guessed number would be no valid one.
-        return pa.nulls(len(column)) if isinstance(array.type, pa.BaseExtensionType) else array
+        return pa.nulls(len(column)) if isinstance(array.type, pa.BaseExtensionType) else _as_duckdb_reads_it(array)
 
     def with_fills(self, frame: Any, fills: Mapping[int, Fills], added: pa.Table) -> Any:
         frame = frame.copy()

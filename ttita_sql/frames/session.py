@@ -36,8 +36,8 @@ class Frame:
                 "Collect a lazy frame first, and use ttita_sql.Imputer for a NumPy array."
             )
         table = library.to_arrow(given)
-        if not table.num_columns:
-            raise TtitaError("The frame has no columns.")
+        if not table.num_columns or "" in table.column_names:
+            raise TtitaError("The frame needs at least one column, and a name for each.")
         for name, count in Counter(name.lower() for name in table.column_names).items():
             if count > 1:
                 raise TtitaError(f"The frame has {count} columns named {name!r}, in one case or another. Rename them.")
@@ -69,6 +69,10 @@ class Session:
         result = self._fetch(f"FROM {call('ttita_impute', SOURCE, options)}")
         rows, width = self.frame.table.shape
         details = range(width, result.num_columns - (1 if options.get("draws") else 0))
+        for name in result.select(details).column_names:
+            # DuckDB keeps a result's names distinct by numbering those that repeat.
+            if taken := find_name(re.sub(r"_[0-9]+$", "", name), self.frame.table.column_names):
+                raise TtitaError(f"The option details adds a column {taken!r}, which the frame has already. Rename it.")
         copies = [result.slice(draw * rows, rows) for draw in range(int(options.get("draws") or 1))]
         missing = self._gaps()
         return [
@@ -88,7 +92,7 @@ class Session:
         return self._completed(dict(zip(missing, result.columns, strict=True)), missing, pa.table({}))
 
     def _fetch(self, query: str) -> pa.Table:
-        return self.connection.execute(query).to_arrow_table()
+        return self.connection.sql(query).to_arrow_table()
 
     def _gaps(self) -> dict[int, list[str]]:
         """The position of each of the model's targets that has gaps here, with its missing-value codes."""
@@ -124,6 +128,21 @@ def open_frame(frame: Frame, model: ModelCopy | None = None) -> Iterator[Session
         if message := unwrapped(error):
             raise TtitaError(message) from None
         raise
+
+
+def as_sql_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """NumPy's numbers and pandas' indexes as Python's, and column labels such as 0 as the names that SQL sees."""
+    converted = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in options.items()}
+    for name, value in converted.items():
+        if name in ("target", "features", "exclude") and value is not None:
+            converted[name] = [str(label) for label in (value if isinstance(value, list | tuple | range) else [value])]
+        elif name in ("entity", "period") and value is not None:
+            converted[name] = str(value)
+        elif isinstance(value, Mapping):
+            converted[name] = {
+                str(key): item.tolist() if hasattr(item, "tolist") else item for key, item in value.items()
+            }
+    return converted
 
 
 def unwrapped(error: Exception) -> str | None:
