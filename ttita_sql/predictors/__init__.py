@@ -18,8 +18,10 @@ class Entry(NamedTuple):
 # Stored models and `ttita_models()` use these names. Where two do equally well, the earlier one is chosen.
 PREDICTORS = {
     "constant": Entry("constant", "Constant"),
+    "interpolation": Entry("interpolation", "Interpolation"),
     "linear": Entry("linear", "Linear"),
     "trees": Entry("trees", "Trees"),
+    "anchored_trees": Entry("anchored_trees", "AnchoredTrees"),
     "ngrams": Entry("ngrams", "Ngrams"),
     "neighbours": Entry("neighbours", "Neighbours"),
     "transformer": Entry("transformer.predictor", "Transformer", is_costly=True),

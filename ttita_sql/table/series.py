@@ -49,6 +49,7 @@ class Series(Stored):
     holds: float = 1.0  # their share of all rows
     totals: dict[str, Total] = field(default_factory=dict)
     constants: list[str] = field(default_factory=list)  # columns that never vary within an entity
+    turns: dict[str, float] = field(default_factory=dict)  # the full turn of each column of angles
     history: History | None = None
 
     @property
@@ -138,7 +139,7 @@ class Series(Stored):
         if target not in history.columns:
             return low, high
         track = Track(history.entities, history.times, as_numbers(history.columns[target]))
-        earlier, later = track.around(entities, times, times, 1).values[:, :, 0].T
+        earlier, later = track.around(entities, times, 1).values[:, :, 0].T
         was_reset = earlier > later
         return np.where(was_reset, low, np.fmax(low, earlier)), np.where(was_reset, high, np.fmin(high, later))
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from .hashing import mix
 from .series import Series, as_times
-from .series_study import is_constant
+from .series_study import is_constant, successive
 from .table import Table
 from .values import as_numbers, is_number, is_string, to_mask
 
@@ -163,15 +163,9 @@ def _inputs(sample: Table, kinds: Mapping[str, str]) -> dict[str, np.ndarray]:
     return inputs
 
 
-def _successive(values: np.ndarray, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    known = ~np.isnan(values)
-    is_same_entity = np.diff(entities[known]) == 0
-    return values[known][:-1][is_same_entity], values[known][1:][is_same_entity]
-
-
 def _roughness(signal: np.ndarray, entities: np.ndarray) -> float:
     """The logarithm of the mean step between neighbours: about 0 for shuffled rows, and less for smooth ones."""
-    earlier, later = _successive(signal, entities)
+    earlier, later = successive(signal, entities)
     steps = np.abs(later - earlier)
     # A column that the entity determines is a lookup, and says nothing of the order.
     return float(np.log(steps.mean())) if len(steps) >= FEWEST_PAIRS and steps.any() else 0.0
@@ -189,7 +183,7 @@ def _neighbours_help(signal: np.ndarray, inputs: list[np.ndarray], entities: np.
     if not is_panel and len(rest):
         # Rows that merely share a group are no series, so here the order itself must matter.
         rest = rest - (np.bincount(entities, rest) / np.bincount(entities).clip(min=1))[entities]
-    earlier, later = _successive(rest, entities)
+    earlier, later = successive(rest, entities)
     if len(earlier) < FEWEST_PAIRS or min(earlier.std(), later.std()) < 1e-3:
         return False
     correlation = min(np.corrcoef(earlier, later)[0, 1], 0.9999)

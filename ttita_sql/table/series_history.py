@@ -1,12 +1,15 @@
 """Rows in order of entity and time, and the search for a cell's neighbours among them."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from ..stored import Stored
+
+Derived = TypeVar("Derived")
 
 NOWHERE = -1  # in place of a row, an entity or a position that does not exist
 
@@ -19,9 +22,11 @@ def find_sorted(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(ordered[positions] == wanted, positions, NOWHERE)
 
 
-def pick(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def take(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """The values at these positions, with NaN for NOWHERE."""
-    return np.append(values, np.nan)[positions]
+    return (
+        np.where(positions == NOWHERE, np.nan, values[positions]) if len(values) else np.full(positions.shape, np.nan)
+    )
 
 
 class History(Stored):
@@ -31,6 +36,16 @@ class History(Stored):
     entities: np.ndarray
     times: np.ndarray
     columns: dict[str, pa.Array]
+
+    def remember(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """What is derived from a model's history is computed once, and not for every batch."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        return self._derived[key]
+
+    @cached_property
+    def _derived(self) -> dict[Hashable, Any]:
+        return {}
 
 
 class Nearby(NamedTuple):
@@ -56,14 +71,24 @@ class Track:
         """How many values come before each entity and time, or if `inclusive`, no later."""
         return np.searchsorted(self._keys, _sort_keys(entities, times), "right" if inclusive else "left")
 
-    def around(self, entities: np.ndarray, since: np.ndarray, until: np.ndarray, count: int) -> Nearby:
-        """Each entity's last `count` values before `since`, and its first `count` after `until`."""
-        steps = np.arange(count)
-        earlier = self.search(entities, since)[:, None] - 1 - steps
-        later = self.search(entities, until, inclusive=True)[:, None] + steps
-        positions = np.stack([earlier, later], axis=1).clip(NOWHERE, len(self.rows))
-        positions[pick(self.entities, positions) != entities[:, None, None]] = NOWHERE
-        return Nearby(positions, pick(self.times, positions), pick(self.values, positions))
+    def around(self, entities: np.ndarray, times: np.ndarray, count: int, skipped: np.ndarray | int = 0) -> Nearby:
+        """The nearest `count` values on each side of each time, beyond the `skipped` [cells, 2] nearest."""
+        nearest = np.column_stack([self.search(entities, times) - 1, self.search(entities, times, inclusive=True)])
+        away = np.array([-1, 1])
+        positions = (nearest + away * skipped)[:, :, None] + away[:, None] * np.arange(count)
+        positions[(positions < 0) | (positions >= len(self.rows))] = NOWHERE
+        positions[take(self.entities, positions) != entities[:, None, None]] = NOWHERE
+        return Nearby(positions, take(self.times, positions), take(self.values, positions))
+
+    def rows_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(take(self.rows, positions), nan=NOWHERE).astype(np.int64)
+
+    def at(self, entities: np.ndarray, times: np.ndarray, tolerance: float) -> np.ndarray:
+        """The position of the first value within the tolerance of each time, or NOWHERE."""
+        positions = self.search(entities, np.nan_to_num(times - tolerance, nan=np.inf))
+        positions[positions == len(self.rows)] = NOWHERE
+        is_near = (take(self.entities, positions) == entities) & (take(self.times, positions) <= times + tolerance)
+        return np.where(is_near, positions, NOWHERE)
 
 
 def _sort_keys(entities: np.ndarray, times: np.ndarray) -> np.ndarray:
