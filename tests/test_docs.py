@@ -11,7 +11,8 @@ from helpers import ROOT, one, rows
 
 import ttita_sql
 from ttita_sql.cli import app
-from ttita_sql.predictors.transformer.recipe import EXPERT_OPTIONS, RECIPES
+from ttita_sql.imputer.settings import SETTINGS
+from ttita_sql.predictors.transformer.recipe import HYPERPARAMETERS, RECIPES
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -84,7 +85,7 @@ def test_every_function_option_and_flag_is_documented(con):
     for name, parameters in functions:
         assert f"{name}(" in reference
         assert [each for each in parameters if not re.search(rf"[`( ]{each}[`,)]", reference)] == []
-    assert [key for key in EXPERT_OPTIONS if f"`{key}`" not in method] == []
+    assert [key for key in HYPERPARAMETERS | SETTINGS if f"`{key}`" not in method] == []
     for name, command in typer.main.get_command(app).commands.items():
         flags = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
         assert [each for each in [f"ttita {name}", *flags] if f"`{each}" not in cli] == []

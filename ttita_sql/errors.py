@@ -8,6 +8,14 @@ class TtitaError(ValueError):
     """Bad input. The message names the cause and the fix."""
 
 
+class UnlearnableColumn(TtitaError):
+    """A target that turns out to be beyond a limit. Training goes on without it, unless it was asked for by name."""
+
+    def __init__(self, column: str, message: str) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> TtitaError:
     """An error for a name that is none of `choices`, suggesting the nearest."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -13,7 +13,7 @@ from . import connect
 from .database.calls import call
 from .database.transfer import ModelCopy
 from .files import atomic_output
-from .imputer.filling import bind
+from .imputer.reading import bind
 from .table.hashing import hash_rows
 from .table.values import plain
 

@@ -63,7 +63,7 @@ def fill_table(
     from ..imputer.filling import Request, fill
 
     masks = {target.name: wanted[:, i] for i, target in enumerate(plan.targets)}
-    return fill(plan.parts(), table, Request(plan.options, masks, draw, twins))
+    return fill(plan.parts(), table, Request(plan.options, masks, draw, twins, whole_series=bool(plan.panel)))
 
 
 def wanted_masks(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -74,7 +74,7 @@ def as_cells(plan: Plan, filled: dict[str, "Filled"]) -> pa.Array:
     """For each row a list with a struct per target. Values travel as text, which SQL casts to any column's type."""
     structs = []
     for target in plan.targets:
-        value, confidence, low, high = filled[target.name]
+        value, confidence, low, high, _ = filled[target.name]
         fields = [as_text(value), confidence, as_text(low), as_text(high)]
         structs.append(pa.StructArray.from_arrays(fields, CELL.names).cast(CELL))
     rows, count = len(structs[0]), len(structs)

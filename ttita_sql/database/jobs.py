@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from ..errors import TtitaError
 from ..imputer.reservoir import Reservoir
+from ..imputer.settings import MAX_ROWS, Settings
 from ..options import TrainOptions
-from ..predictors.transformer.recipe import MAX_ROWS, choose_recipe
 from ..steps import Steps
 from .interrupts import Listener, stop_listening
 from .progress import ProgressBar
@@ -77,7 +77,7 @@ def _reservoir(call: Call) -> Reservoir:
         return Reservoir(TrainOptions(), sys.maxsize)  # exact counts, and whole entities of any panel
     given = {name: call.arguments.get(name) for name in ("target", "entity", "period", "options", "seed")}
     options = TrainOptions.parse(given)
-    return Reservoir(options, max(MAX_ROWS, choose_recipe(options, writes_text=False).max_rows))
+    return Reservoir(options, max(MAX_ROWS, Settings.of(options).max_rows))
 
 
 def open_udf(

@@ -24,6 +24,7 @@ GROWTH = 1.25
 
 def train(call: Call, source: Source) -> Steps[Rows]:
     from ..imputer import training
+    from ..store.serializing import store_model
 
     history, given = History.find(call), call.options("retrain", "prune")
     registry, name = history.registry, history.name
@@ -32,7 +33,7 @@ def train(call: Call, source: Source) -> Steps[Rows]:
     identity = _identity(plan, source)
     serving = serving_versions(history.versions)
     retired = _retired(history, plan, source)
-    version, *others = (serving.get(target.lower()) for target in plan.selection.targets)
+    version, *others = (serving.get(target.lower()) for target in plan.selection.targets or plan.selection.keys)
     if (
         version is None
         or any(other is not version for other in others)
@@ -41,12 +42,15 @@ def train(call: Call, source: Source) -> Steps[Rows]:
     ):
         registry.require_writable()
         trained = yield from on_compute_thread(training.train(plan))
-        stored = trained.model.store()
+        stored = store_model(trained.model)
         summary = (
             identity
             | _summary(plan, trained, identity["known"])
             | {"options": given, "size_bytes": len(stored.spec) + len(stored.weights)}
-            | {"retired": retired, "origin": history.origin and history.origin.identity}
+            | {
+                "retired": sorted(set(retired) - _lowered(trained.reports)),
+                "origin": history.origin and history.origin.identity,
+            }
         )
         yield Progress("Storing", 1)
         version = registry.add(name, summary, stored)
@@ -77,12 +81,12 @@ def _identity(plan: "TrainingPlan", source: Source) -> dict[str, Any]:
             [plan.options.changed() | {"target": sorted(selection.targets)}, columns, sorted(selection.inapplicable)],
             sort_keys=True,
         ),
-        "data": plan.sample.digest,
+        "data": plan.digest,
         # A sample says nothing of growth, so a large source goes by its cells that are not NULL.
         "known": {
             name: source.count(name) if source.rows > len(profile.known) else profile.known_count
             for name, profile in selection.profiles.items()
-            if name in selection.targets
+            if name in selection.targets + selection.keys
         },
     }
 
@@ -104,24 +108,26 @@ def _still_serves(version: Version, identity: dict[str, Any], retrain: str) -> b
 
 def _summary(plan: "TrainingPlan", trained: "Trained", known: dict[str, int]) -> dict[str, Any]:
     model, targets = trained.model, []
-    for name in plan.selection.targets:
-        score, profile, notes = trained.scores[name], plan.selection.profiles[name], []
-        if model.calibrations[name].trivial:
-            notes.append(f"Filled with the {score.baseline}, as the network did no better on held-out rows.")
-        if known[name] > min(profile.known_count, plan.recipe.max_rows):
+    for name, report in trained.reports.items():
+        profile, notes = plan.selection.profiles[name], []
+        if "constant" in report.predictors and not report.derived_share:
+            notes.append(f"Filled with the {report.baseline}, as nothing else did better on held-out rows.")
+        if known[name] > min(profile.known_count, plan.settings.max_rows):
             notes.append(f"Learned from a sample of the {known[name]:,} known rows.")
-        inputs = [c.name for c in model.layout.columns if c.name != name and (model.joint or not c.target)]
-        facts = {"target": name, "kind": profile.kind, "inputs": inputs, "train_rows": trained.train_rows[name]}
-        targets.append(facts | score._asdict() | {"note": " ".join(notes) or None})
+        inputs = [other for other in model.columns if other != name and (model.joint or other not in model.targets)]
+        facts = {"target": name, "kind": profile.kind, "inputs": inputs}
+        targets.append(facts | report._asdict() | {"note": " ".join(notes) or None})
+    series = model.series
     return {
         "targets": targets,
+        "skipped": trained.skipped,
         "columns": list(plan.selection.profiles),  # with those, such as a row's id, that only decided the split
-        "reads": list(
-            dict.fromkeys([*(column.name for column in model.layout.columns), *(plan.selection.panel or ())])
-        ),
+        "reads": list(model.columns),
         "missing_values": plan.selection.missing_values,
-        "panel": plan.selection.panel,
-        "device": str(plan.device),
+        "panel": series.names if series and series.entity and series.declared else None,
+        "series": series and {"entity": series.entity, "period": series.period, "declared": series.declared},
+        "lookups": model.rules.source_lookups(),
+        "device": trained.device,
         "seconds": round(time.monotonic() - plan.started, 2),
     }
 

@@ -20,7 +20,7 @@ from .names import quote
 from .sessions import Call
 
 if TYPE_CHECKING:
-    from ..imputer.model import Model
+    from ..store.schema import Model
 
 SCHEMA = "_ttita"
 # Loaded models are kept up to this stored size. Each counts as at least a 64th of it, which bounds their number too.
@@ -145,7 +145,7 @@ class Registry:
                 cursor.execute(f"DELETE FROM {self.table('models')} WHERE id = ?", [each.id])
 
     def load(self, model_id: str) -> "Model":
-        from ..imputer.model import Model
+        from ..store.serializing import load_model
 
         with _cache_lock:
             if model_id not in _cache:
@@ -155,7 +155,7 @@ class Registry:
                 if not rows:
                     raise TtitaError("The model was dropped after this query was prepared. Run the query again.")
                 stored = StoredModel(*rows[0][1:])
-                model = Model.load(stored, rows[0][0])
+                model = load_model(stored, rows[0][0])
                 _cache[model_id] = model, max(len(stored.spec) + len(stored.weights), CACHE_BYTES // 64)
             _cache.move_to_end(model_id)
             while len(_cache) > 1 and sum(size for _, size in _cache.values()) > CACHE_BYTES:

@@ -1,123 +1,75 @@
-"""What simple methods would fill from a row's other columns. Each learns from a bounded number of rows."""
+"""The methods that `ttita_evaluate` sets beside the model. Most are its own predictors, each left on its own."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import sklearn
-from scipy import sparse
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
-from sklearn.neighbors import NearestNeighbors
+from msgspec.structs import replace as replace_fields
 
-from ..predictors.transformer.layout import Layout
-from ..predictors.transformer.number import NumberCodec
-from ..table.values import as_numbers, as_text, from_numbers, most_common, to_mask
+from ..imputer.filling import Part, Request, fill
+from ..predictors import predictor_class
+from ..predictors.base import Task
+from ..rules import Rules
+from ..steps import Steps
+from ..store.schema import Blend, Model
+from ..table.column import Column
+from ..table.table import Table
+from ..table.values import TEXT, as_text
 from ..table.words import words
 
-BOOSTING_ROWS = 100_000
-BOOSTING_LABELS = 30  # it grows a tree per label, so rarer ones are never predicted
-NEIGHBOUR_ROWS = 30_000
-NEIGHBOURS = 5
+# The predictors that serve as baselines, under the names that the field knows them by.
+METHODS = {"constant": "mean", "linear": "linear", "neighbours": "knn", "trees": "gradient_boosting"}
+MAX_DONORS = 30_000
+READ_CHARACTERS = 1_000
 
 
-def vote(labels: np.ndarray) -> np.ndarray:
-    """The commonest of each row's labels [rows, k]. A tie goes to the first, which is the nearest."""
-    agreement = (labels[:, :, None] == labels[:, None]).sum(-1)
-    return labels[np.arange(len(labels)), agreement.argmax(-1)]
+def predictor_fills(
+    model: Model, task: Task, table: pa.Table, request: Request
+) -> Steps[dict[str, dict[str, pa.Array]]]:
+    """By target and method, the fills of the whole table. `task` is the one that the model was trained on."""
+    task = replace(task, options=replace_fields(task.options, effort="normal"))
+    fills: dict[str, dict[str, pa.Array]] = {target: {} for target in task.targets}
+    for name, method in METHODS.items():
+        if not (targets := [target for target in task.targets if predictor_class(name).suits(task, target)]):
+            continue
+        own_task = replace(task, targets=targets)
+        fitted = yield from predictor_class(name).fit(own_task)
+        predictors = {"constant": model.predictors["constant"], name: (yield from fitted.finish(own_task))}
+        alone = {t: replace_fields(each, blend=Blend({name: 1.0}, name)) for t, each in model.targets.items()}
+        rival = replace_fields(model, predictors=predictors, targets=alone, rules=Rules())
+        for target, filled in (yield from fill([Part(rival, targets)], table, request)).items():
+            is_mode = name == "constant" and not task.columns[target].is_numeric
+            fills[target]["mode" if is_mode else method] = filled.value
+    return fills
 
 
-class RowBaselines:
-    def __init__(
-        self, layout: Layout, known: Mapping[str, pa.Array], target: str, rows: np.ndarray, shuffled: np.ndarray
-    ) -> None:
-        self.column, self.all_values, self.count = layout.columns[layout.index(target)], known[target], len(rows)
-        donors = shuffled[to_mask(known[target].is_valid())[shuffled]][:BOOSTING_ROWS]
-        self.values = known[target].take(donors)
-        # The rows to fill come first, then the donors.
-        self.inputs = [
-            (column, known[column.name].take(np.r_[rows, donors])) for column in layout.columns if column.name != target
-        ]
-
-    def fills(self) -> Iterator[tuple[str, pa.Array]]:
-        codec, values = self.column.codec, self.values
-        if isinstance(codec, NumberCodec):
-            numbers, every = as_numbers(values) / codec.unit, as_numbers(self.all_values.drop_null()) / codec.unit
-
-            def typed(fills: np.ndarray | float) -> pa.Array:
-                return from_numbers(np.broadcast_to(fills, self.count) * codec.unit, values.type)
-
-            yield "mean", typed(every.mean())
-            yield "median", typed(np.median(every))
-            if self.inputs:
-                yield "knn", typed(numbers[self.nearest(NEIGHBOURS)].mean(-1))
-                dense, categorical = self.dense()
-                boosting = HistGradientBoostingRegressor(categorical_features=categorical, random_state=0)
-                yield (
-                    "gradient_boosting",
-                    typed(boosting.fit(dense[self.count :], numbers).predict(dense[: self.count])),
-                )
-            return
-        labels = most_common(as_text(self.all_values))[0]
-        yield "mode", pa.repeat(labels[0], self.count)
-        if not self.inputs:
-            return
-        if self.column.kind == "text":
-            yield "nearest", values.take(self.nearest(1)[:, 0])
-            return
-        codes = pc.index_in(as_text(values), labels).to_numpy()
-        yield "knn", labels.take(vote(codes[self.nearest(NEIGHBOURS)]))
-        yield "gradient_boosting", labels.take(self.boosted_labels(codes))
-
-    def boosted_labels(self, codes: np.ndarray) -> np.ndarray:
-        # Its own stratified split needs each label more than once.
-        usable = (codes < BOOSTING_LABELS) & (np.bincount(codes)[codes] > 1)
-        if len(np.unique(codes[usable])) < 2:
-            return np.zeros(self.count, int)
-        dense, categorical = self.dense()
-        boosting = HistGradientBoostingClassifier(categorical_features=categorical, l2_regularization=1, random_state=0)
-        return boosting.fit(dense[self.count :][usable], codes[usable]).predict(dense[: self.count])
-
-    def dense(self) -> tuple[np.ndarray, list[bool]]:
-        """Numbers, label indexes and hashed words with NaN for missing, and which of them are labels."""
-        parts, categorical = [], []
-        for column, values in self.inputs:
-            if column.kind == "text":
-                part = hashed_words(values, 64).toarray()
-            elif isinstance(column.codec, NumberCodec):
-                part = as_numbers(values)[:, None] / column.codec.unit
-            else:
-                codes = column.codec.encode(values)[0][:, None]
-                part = np.where((codes >= 0) & (codes < 250), codes, np.nan)
-            part[:, np.isnan(part[self.count :]).all(0)] = 0  # scikit-learn refuses a column with no value
-            parts.append(part)
-            categorical += [column.kind == "category"] * part.shape[1]
-        return np.hstack(parts), categorical
-
-    def nearest(self, count: int) -> np.ndarray:
-        """Donors [rows, count], by distance over standardized numbers, one-hot labels and TF-IDF."""
-        parts = []
-        for column, every in self.inputs:
-            values = every[: self.count + NEIGHBOUR_ROWS]
-            if column.kind == "text" or (column.read_tokens and not isinstance(column.codec, NumberCodec)):
-                parts.append(TfidfTransformer().fit_transform(hashed_words(values, 2**18)))
-                continue
-            codes, features = column.codec.encode(values)
-            if isinstance(column.codec, NumberCodec):
-                parts.append(sparse.csr_array(features[:, :1] / 2))  # as far apart, on average, as two labels
-            else:
-                rows = np.flatnonzero(codes >= 0)
-                parts.append(
-                    sparse.csr_array((np.full(len(rows), 0.5**0.5), (rows, codes[rows])), (len(codes), codes.max() + 2))
-                )
-        points = sparse.hstack(parts, "csr")
-        points = points.toarray() if points.shape[1] <= 300 else points
-        search = NearestNeighbors(n_neighbors=min(count, points.shape[0] - self.count), algorithm="brute")
-        with sklearn.config_context(working_memory=128):
-            return search.fit(points[self.count :]).kneighbors(points[: self.count], return_distance=False)
+def reference_fills(
+    table: Table, columns: Mapping[str, Column], target: str, rows: np.ndarray
+) -> Iterator[tuple[str, pa.Array]]:
+    """Two methods that are worth comparing with, but that no blend would gain from."""
+    column = columns[target]
+    if column.grid is not None and column.scale is not None:
+        median = np.nanmedian(column.grid.measure(table[target]) / column.scale.unit) * column.scale.unit
+        yield "median", column.grid.values(np.full(len(rows), median), table[target].type, rounded=False)
+    elif column.kind == "text" and len(columns) > 1:
+        donors = np.flatnonzero(table.is_known(target))[:MAX_DONORS]
+        yield "nearest", nearest_texts([table[name] for name in columns if name != target], table[target], rows, donors)
 
 
-def hashed_words(values: pa.Array, features: int) -> sparse.csr_matrix:
-    prefixes = pc.utf8_slice_codeunits(as_text(values), 0, 1_000).fill_null("").to_pylist()
-    return HashingVectorizer(analyzer=words, n_features=features, alternate_sign=False, norm=None).transform(prefixes)
+def nearest_texts(inputs: list[pa.Array], texts: pa.Array, rows: np.ndarray, donors: np.ndarray) -> pa.Array:
+    """For each row the text of the donor whose other cells have the most similar words, by TF-IDF."""
+    import sklearn
+    from scipy import sparse
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+    from sklearn.neighbors import NearestNeighbors
+
+    hashing, parts = HashingVectorizer(analyzer=words, n_features=2**18, alternate_sign=False, norm=None), []
+    for array in inputs:
+        starts = pc.utf8_slice_codeunits(as_text(array.take(np.r_[rows, donors])), 0, READ_CHARACTERS)
+        parts.append(TfidfTransformer().fit_transform(hashing.transform(starts.fill_null("").to_pylist())))
+    points = sparse.hstack(parts, "csr")
+    with sklearn.config_context(working_memory=128):
+        search = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(points[len(rows) :])
+        return texts.take(donors[search.kneighbors(points[: len(rows)], return_distance=False)[:, 0]]).cast(TEXT)

@@ -2,23 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..errors import TtitaError
 from ..imputer.filling import Part, Request, fill
 from ..imputer.sampling import shuffle_keys
+from ..imputer.scoring import comparable
 from ..imputer.selection import Selection, select_columns
 from ..imputer.training import plan_training, train
 from ..options import FillOptions, TrainOptions
 from ..steps import Progress, Steps, part_of
 from ..table.hashing import mix, uniform
 from ..table.metrics import SCORERS
-from ..table.series import sort_panel
+from ..table.table import Table
 from ..table.values import to_mask
-from .baselines import RowBaselines
+from .baselines import predictor_fills, reference_fills
 from .panel_baselines import panel_fills
 
 HIDDEN_SHARE = 0.15  # of each target's known cells
@@ -57,40 +60,43 @@ def without(selection: Selection, hidden: Mapping[str, np.ndarray]) -> Selection
     for name, profile in selection.profiles.items():
         known = pc.if_else(pa.array(hidden[name]), None, profile.known)
         profiles[name] = replace(profile, known=known, gaps=profile.gaps | hidden[name])
-    return replace(selection, profiles=profiles, inapplicable={})
+    return replace(selection, profiles=profiles, inapplicable={}, keys=[])
 
 
 def compare_methods(
     table: pa.Table, sql_types: Mapping[str, str], options: TrainOptions
 ) -> Steps[list[dict[str, Any]]]:
     whole = select_columns(table, sql_types, options)
+    if not whole.targets:
+        raise TtitaError("Only keys have gaps here, and no method to compare with guesses a key. Name a target.")
     keys = mix(shuffle_keys(whole, options.seed)[0])  # not the order in which training holds rows out
     hidden = choose_hidden(whole, keys)
     selection = without(whole, hidden)
-    trained = yield from part_of(train(plan_training(selection, options)), "Training", 0, 0.8)
-    layout = trained.model.layout
-    known = {name: profile.known for name, profile in selection.profiles.items()}
-    request = Request(FillOptions(effort=options.effort, seed=options.seed, device=options.device), hidden)
-    filled = yield from part_of(
-        fill([Part(trained.model, selection.targets)], pa.table(known), request), "Imputing", 0.8, 0.85
-    )
-    timeline = sort_panel(selection.panel, *(known[name] for name in selection.panel)) if selection.panel else None
+    trained = yield from part_of(train(plan_training(selection, options)), "Training", 0, 0.7)
+    model, targets = trained.model, trained.task.targets
+    known = Table({name: selection.profiles[name].known for name in model.columns})
+    gappy = pa.table(known.columns)
+    # Unrounded, as the methods are compared by their squared errors.
+    filling = FillOptions(effort=options.effort, seed=options.seed, device=options.device, rounded=False)
+    request = Request(filling, hidden)
+    ours = yield from part_of(fill([Part(model, targets)], gappy, request), "Imputing", 0.7, 0.75)
+    theirs = yield from part_of(predictor_fills(model, trained.task, gappy, request), "Scoring baselines", 0.75, 0.9)
+    timeline = model.series.sort(known) if model.series else None
     results, by_key = [], np.argsort(keys)
-    for done, name in enumerate(selection.targets):
-        rows, column = by_key[hidden[name][by_key]], layout.columns[layout.index(name)]
+    for done, name in enumerate(targets):
+        rows, column = by_key[hidden[name][by_key]], model.columns[name]
         if not len(rows):
             continue
-        fills = {"ttita": filled[name].value.take(rows)}
-        baselines = [RowBaselines(layout, known, name, rows, by_key).fills()]
+        fills = {method: values.take(rows) for method, values in ({"ttita": ours[name].value} | theirs[name]).items()}
+        references = [reference_fills(known.take(by_key), model.columns, name, np.argsort(by_key)[rows])]
         if timeline is not None and column.kind != "text":
-            baselines.append(panel_fills(column, known[name], timeline, rows))
-        for each in baselines:
-            for method, values in each:
-                fills[method] = values
-                yield Progress("Scoring baselines", 0.85 + 0.15 * done / len(selection.targets))
+            references.append(panel_fills(column, known[name], timeline, rows))
+        for method, values in chain(*references):
+            fills[method] = values
+            yield Progress("Scoring baselines", 0.9 + 0.1 * done / len(targets))
         truth = whole.profiles[name].known.take(rows)
         for method, values in fills.items():
-            for metric, score in SCORERS[column.codec.head](values, truth).items():
+            for metric, score in SCORERS[column.answer](*comparable(column, values, truth)).items():
                 facts = {"target": name, "method": method, "metric": metric, "cells": len(rows)}
                 results.append(facts | {"score": score.value, "std_error": score.std_error})
     return results

@@ -6,12 +6,8 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
-from ..predictors.transformer.category import CategoryCodec
-from ..predictors.transformer.layout import Column
-from ..predictors.transformer.number import NumberCodec
+from ..table.column import Column
 from ..table.series import Timeline, spans
-from ..table.values import as_numbers, to_mask
-from .baselines import vote
 
 MAX_PERIODS = 5_000  # beyond this, neighbouring periods count as one
 DONOR_CELLS = 4_000_000
@@ -20,23 +16,35 @@ COMPARED_LABELS = 12
 NEIGHBOURS = 9
 
 
+def vote(labels: np.ndarray) -> np.ndarray:
+    """The commonest of each row's labels [rows, k]. A tie goes to the first, which is the nearest."""
+    agreement = (labels[:, :, None] == labels[:, None]).sum(-1)
+    return labels[np.arange(len(labels)), agreement.argmax(-1)]
+
+
 def panel_fills(
     column: Column, known: pa.Array, timeline: Timeline, rows: np.ndarray, donors: np.ndarray | None = None
 ) -> Iterator[tuple[str, pa.Array]]:
     """`donors` are the entities that may lend their values, by default all."""
-    codec, ordered = column.codec, known.take(timeline.order)
-    assert isinstance(codec, NumberCodec | CategoryCodec)
-    is_number = isinstance(codec, NumberCodec)
-    unit = codec.unit if isinstance(codec, NumberCodec) else 1
-    present = to_mask(ordered.is_valid())
-    values = (as_numbers(ordered) / unit if is_number else codec.encode(ordered)[0])[present]
+    ordered, is_number, unit = known.take(timeline.order), column.is_numeric, column.scale.unit if column.scale else 1
+    if column.labels is not None:
+        values = np.where((indexes := column.labels.encode(ordered)) >= 0, indexes, np.nan)
+    else:
+        assert column.grid is not None
+        values = column.grid.measure(ordered) / unit
+    present = ~np.isnan(values)
+    values = values[present] if is_number else values[present].astype(np.int64)
     series = timeline.keep(present)
     places = np.argsort(timeline.order)[rows]
     entities, times = timeline.entities[places], timeline.times[places]
     owns = list(map(slice, *spans(series.entities, entities)))
 
     def typed(fills: list[float] | np.ndarray) -> pa.Array:
-        return codec.to_arrow(np.nan_to_num(np.array(fills, float) * unit, nan=codec.trivial()), known.type)
+        numbers = np.nan_to_num(np.array(fills, float), nan=column.scale.mean if column.scale else 0)
+        if column.labels is not None:
+            return column.labels.decode(numbers, known.type)
+        assert column.grid is not None
+        return column.grid.values(numbers * unit, known.type, rounded=False)
 
     if is_number:
         yield "entity_mean", typed([values[span].mean() if span.stop > span.start else np.nan for span in owns])

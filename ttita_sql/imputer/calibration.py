@@ -1,187 +1,110 @@
-"""Scores a trained network on held-out rows, and fits its confidence, its intervals and its fallback to them."""
-
-from typing import NamedTuple
+"""Fits confidence and intervals to the validation cells, and applies them to fills."""
 
 import numpy as np
 import pyarrow as pa
 
-from ..predictors.transformer.category import CategoryCodec
-from ..predictors.transformer.cells import Cells
-from ..predictors.transformer.number import NumberCodec
-from ..predictors.transformer.posterior import design_matrix, fit_posterior
-from ..predictors.transformer.predicting import row_tokens
-from ..predictors.transformer.probing import Probe, probe, visible_without
-from ..predictors.transformer.recipe import EFFORTS
-from ..predictors.transformer.text.codec import TextCodec
-from ..predictors.transformer.text.writing import SIGNALS, choose_search, write_texts
-from ..steps import Progress, Steps
-from ..table.hashing import mix
-from ..table.metrics import main_score
-from ..table.values import TEXT, as_numbers
-from .model import Calibration, Model, log_odds
+from ..predictors.base import Task
+from ..predictors.confidence import apply_confidence, fit_confidence, log_odds
+from ..predictors.estimates import LabelEstimate, NumberEstimate
+from ..store.schema import Blend, Calibration, Tolerance
+from ..table.column import Column
+from ..table.values import SECONDS_PER_DAY
+from .trials import Trial
 
-MAX_CELLS = 24_000  # over all targets
-MAX_TEXT_TOKENS = 18_000
-SHARPNESSES = np.array([0.8, 0.9, 1, 1.1, 1.25, 1.5, 2])
-MIN_POSTERIOR_ROWS = 1_000
-POSTERIOR_TOKENS = 400_000
-MAX_PROBABILITIES = 2**24
-INTERVAL_LEVELS = np.array([0.86, 0.88, 0.9, 0.92, 0.94, 0.96, 0.98])
+# A number is right within a tenth of its size, or a quarter of the column's standard deviation if that is less.
+RELATIVE_TOLERANCE = 0.1
+DEVIATION_TOLERANCE = 0.25
+SECONDS_PER_HOUR = 3_600
+MARGIN = 0.004  # about half the mass of a histogram's segment, below which a probability says no more
+COVERAGE = 0.9
+INTERVAL_LEVELS = np.array([0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 0.995])
+PRIOR_CELLS = 60  # a level moves as if this many more cells had been covered as promised
+MIN_THIRD_CELLS = 100
 
 
-class TargetScore(NamedTuple):
-    metric: str
-    score: float
-    baseline: str
-    baseline_score: float
+def tolerance_of(column: Column, arrow_type: pa.DataType) -> Tolerance:
+    """`arrow_type` is the column's own."""
+    assert column.grid is not None and column.scale is not None
+    grid, most = column.grid, DEVIATION_TOLERANCE * column.scale.deviation * column.scale.unit
+    if pa.types.is_time(arrow_type):
+        return Tolerance(0, SECONDS_PER_HOUR, grid.step / 2, most)
+    if column.kind == "time" or (grid.notation is not None and grid.notation.has_date):
+        return Tolerance(0, SECONDS_PER_DAY, grid.step / 2, most)
+    # Measured numbers lack their origin, beside which a tenth of the fill is vast.
+    return Tolerance(RELATIVE_TOLERANCE, 0 if grid.origin is None else most, grid.step / 2, most)
 
 
-def fit_confidence(signals: np.ndarray, outcomes: np.ndarray, weight: float = 1) -> list[float]:
-    """Logistic regression, drawn towards the first signal alone when there are few rows."""
-    design = np.column_stack([signals, np.ones(len(signals))])
-    start = np.eye(design.shape[1])[0]
-    prior, weights = np.diag([8.0] * signals.shape[1] + [1.0]) / weight, start.copy()
-    for _ in range(30):
-        predicted = 1 / (1 + np.exp(-design @ weights))
-        curvature = design.T @ (design * (predicted * (1 - predicted))[:, None]) + prior
-        weights += np.linalg.solve(curvature, design.T @ (outcomes - predicted) - prior @ (weights - start)).clip(
-            -0.5, 0.5
-        )
-    return weights.tolist()
+def tolerances(tolerance: Tolerance, fills: np.ndarray) -> np.ndarray:
+    own = tolerance.relative * np.abs(fills) + tolerance.absolute
+    return np.maximum(tolerance.least, np.minimum(tolerance.most, own))
 
 
-def fit_sharpness(probabilities: np.ndarray, true_classes: np.ndarray) -> float:
-    """A short training leaves some probability on impossible values, which draws would now and then pick."""
-    true = np.log(probabilities[np.arange(len(true_classes)), true_classes].clip(min=1e-9)).sum()
-    likelihoods = [power * true - np.log((probabilities ** float(power)).sum(-1)).sum() for power in SHARPNESSES]
-    return float(SHARPNESSES[np.argmax(likelihoods - 20 * np.log(SHARPNESSES) ** 2)])
+def calibrate(task: Task, target: str, arrow_type: pa.DataType, blend: Blend, trial: Trial) -> Calibration | None:
+    """None for a text, whose writer calibrates its own confidence."""
+    column = task.columns[target]
+    if column.kind == "text":
+        return None
+    calibration, estimates = Calibration([1.0, 0.0], MARGIN), trial.blended(blend)
+    if column.is_numeric:
+        calibration.tolerance = tolerance_of(column, arrow_type)
+        calibration.interval_knots, calibration.interval_levels = [0.0], [COVERAGE]
+    if not estimates:
+        return calibration
+    fills = [column.grid.round(each.point()) if column.grid else each.point() for each in estimates]
+    signals = np.concatenate([_signal(calibration, *pair) for pair in zip(estimates, fills, strict=True)])
+    filled = np.concatenate(fills)
+    if calibration.tolerance is None:
+        is_right = filled == column.indexes(task.table)[trial.all_rows]
+    else:
+        truth = column.numbers(task.table)[trial.all_rows]
+        is_right = np.abs(filled / 2 - truth / 2) <= tolerances(calibration.tolerance, filled) / 2
+        _fit_intervals(calibration, column, estimates, fills, truth)
+    calibration.confidence = fit_confidence(signals, is_right)
+    return calibration
 
 
-def interval(
-    codec: NumberCodec, probabilities: np.ndarray, fills: np.ndarray, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    low, high = (codec.draw(probabilities, np.full(len(fills), (1 + side * level) / 2)) for side in (-1, 1))
-    return np.minimum(low, fills), np.maximum(high, fills)
+def _fit_intervals(
+    calibration: Calibration,
+    column: Column,
+    estimates: list[NumberEstimate],
+    fills: list[np.ndarray],
+    truth: np.ndarray,
+) -> None:
+    """A level for the smallest, the middle and the largest third of the fills, where there are enough of them."""
+    covered = []
+    for level in INTERVAL_LEVELS:
+        ends = [
+            _interval_at(column, each, own, np.full(len(own), level))
+            for each, own in zip(estimates, fills, strict=True)
+        ]
+        low, high = np.concatenate(ends, axis=1)
+        covered.append((low <= truth) & (truth <= high))
+    filled, levels = np.concatenate(fills), {}
+    for part in np.array_split(np.argsort(filled, kind="stable"), 3 if len(filled) >= 3 * MIN_THIRD_CELLS else 1):
+        shares = (np.array(covered)[:, part].sum(1) + PRIOR_CELLS * INTERVAL_LEVELS) / (len(part) + PRIOR_CELLS)
+        levels.setdefault(float(filled[part[len(part) // 2]]), float(np.interp(COVERAGE, shares, INTERVAL_LEVELS)))
+    calibration.interval_knots, calibration.interval_levels = list(levels), list(levels.values())
 
 
-def leads(gains: np.ndarray, standard_errors: float) -> bool:
-    gains = gains / (np.abs(gains).max() or 1)
-    return bool(gains.mean() >= standard_errors * gains.std() / np.sqrt(len(gains)))
+def _signal(calibration: Calibration, estimate: NumberEstimate | LabelEstimate, fills: np.ndarray) -> np.ndarray:
+    if isinstance(estimate, LabelEstimate):
+        return log_odds(estimate.confidence(fills), calibration.margin)[:, None]
+    assert calibration.tolerance is not None
+    return log_odds(estimate.confidence(fills, tolerances(calibration.tolerance, fills)), calibration.margin)[:, None]
 
 
-def compare(
-    head: str, fills: pa.Array, trivial: pa.Array, truth: pa.Array, may_fall_back: bool, learned: bool = False
-) -> tuple[bool, TargetScore]:
-    """Whether to give the trivial fill, and the scores that result."""
-    (metric, ours), (_, theirs) = main_score(head, fills, truth), main_score(head, trivial, truth)
-    assert ours.merits is not None and theirs.merits is not None
-    # A lead within the noise is as likely to be a loss on new rows. With no difference at all, the network stays:
-    # the held-out rows may just lack the rare cases that it has learned.
-    falls_back = may_fall_back and not leads(ours.merits - theirs.merits, 0 if learned else 0.5)
-    baseline = "mean" if head == "number" else "mode"
-    return falls_back, TargetScore(metric, theirs.value if falls_back else ours.value, baseline, theirs.value)
+def confidence(calibration: Calibration, estimate: NumberEstimate | LabelEstimate, fills: np.ndarray) -> np.ndarray:
+    return apply_confidence(calibration.confidence, _signal(calibration, estimate, fills))
 
 
-def known_rows(cells: Cells, index: int, among: np.ndarray | None, limit: int) -> np.ndarray:
-    """Those `among` the mask, if any are. In a fixed random order, since a panel's rows are sorted."""
-    known, classes = cells.known[:, index], len(cells.layout.shapes[index].shares)
-    rows = np.flatnonzero(known if among is None or not among[known].any() else known & among)
-    return rows[np.argsort(mix(rows.astype(np.uint64)))][: min(limit, MAX_PROBABILITIES // max(1, classes))]
-
-
-def calibrate(
-    model: Model, cells: Cells, known: dict[str, pa.Array], held_out: np.ndarray, may_fall_back: bool
-) -> Steps[dict[str, TargetScore]]:
-    scores, layout = {}, model.layout
-    limit = max(200, MAX_CELLS // len(layout.targets()))
-    rows = {index: known_rows(cells, index, held_out, limit) for index in layout.targets()}
-    probes = yield from probe(model, cells, {index: rows[index] for index in layout.targets("number", "category")})
-    for index, own in rows.items():
-        name = layout.columns[index].name
-        if index in probes:
-            outcome = _calibrate_cells(cells, index, known[name], own, probes[index], may_fall_back)
-        else:
-            outcome = yield from _calibrate_text(model, cells, index, known[name], own, may_fall_back)
-        model.calibrations[name], scores[name] = outcome
-    return scores
-
-
-def _midway_through_a_draw(model: Model, cells: Cells, rows: np.ndarray, column: int) -> np.ndarray:
-    """In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that."""
-    random, visible = np.random.default_rng(column), visible_without(model, cells, rows, column)
-    return visible | cells.known[rows] & (random.random(visible.shape) < random.uniform(-0.5, 1.5, (len(rows), 1)))
-
-
-def fit_posteriors(model: Model, cells: Cells) -> Steps[None]:
-    targets = model.layout.targets("number", "category")
-    limit = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // max(1, len(targets)))
-    rows = {index: known_rows(cells, index, None, limit) for index in targets}
-    for index, found in (yield from probe(model, cells, rows, _midway_through_a_draw)).items():
-        column, classes = model.layout.columns[index], cells.codes[rows[index], index]
-        assert isinstance(column.codec, NumberCodec | CategoryCodec)
-        design = design_matrix(cells, rows[index], found.views[found.examples], found.vectors)
-        probabilities = model.calibrations[column.name].sharpened(found.probabilities)
-        model.posteriors[str(index)] = fit_posterior(design, probabilities, classes, column.codec)
-        yield Progress("Scoring", 1)
-
-
-def _calibrate_text(
-    model: Model, cells: Cells, index: int, known: pa.Array, rows: np.ndarray, may_fall_back: bool
-) -> Steps[tuple[Calibration, TargetScore]]:
-    codec = model.layout.columns[index].codec
-    assert isinstance(codec, TextCodec)
-    rows = rows[: max(100, int(MAX_TEXT_TOKENS / (4 + codec.mean_tokens)))]
-    truth, visible = known.take(rows), visible_without(model, cells, rows, index)
-    mode = pa.repeat(pa.scalar(codec.commonest, TEXT), len(rows))
-    outcomes = []
-    for effort in (EFFORTS["normal"], EFFORTS["fast"]):
-        search = choose_search(effort.candidates if model.architecture.distributions else 1, codec)
-        outcomes.append(
-            (
-                yield from write_texts(
-                    model.network(cells.device), cells, index, rows, visible, mix(rows.astype(np.uint64)), search
-                )
-            )
-        )
-    trivial, score = compare("text", outcomes[0][0], mode, truth, may_fall_back and bool(codec.commonest))
-    fits = []
-    for texts, signals in outcomes:
-        overlaps = main_score("text", mode if trivial else texts, truth)[1].merits
-        assert overlaps is not None
-        # An overlap varies far less than a coin with the same mean, so each row counts for more.
-        fits.append(
-            [0.0] * SIGNALS + [float(log_odds(overlaps.mean()))] if trivial else fit_confidence(signals, overlaps, 4)
-        )
-    return Calibration(trivial, fits), score
-
-
-def _calibrate_cells(
-    cells: Cells, index: int, known: pa.Array, rows: np.ndarray, found: Probe, may_fall_back: bool
-) -> tuple[Calibration, TargetScore]:
-    codec = cells.layout.columns[index].codec
-    assert isinstance(codec, NumberCodec | CategoryCodec)
-    truth, classes = known.take(rows), cells.codes[rows, index]
-    ours, theirs = codec.best(found.probabilities, found.means), np.full(len(rows), codec.trivial())
-    # On a few rows accuracy is a blunt test. The likelihood shows sooner that something was learned.
-    evidence = np.log(
-        found.probabilities[np.arange(len(rows)), classes].clip(min=1e-6)
-        / np.array(codec.shape(target=True).shares)[classes]
+def interval(calibration: Calibration, column: Column, estimate: NumberEstimate, fills: np.ndarray) -> np.ndarray:
+    """The ends [2, cells] of the 90% interval, which always holds the fill."""
+    return _interval_at(
+        column, estimate, fills, np.interp(fills, calibration.interval_knots, calibration.interval_levels)
     )
-    learned = isinstance(codec, CategoryCodec) and leads(evidence, 1)
-    trivial, score = compare(
-        codec.head, codec.to_arrow(ours, truth.type), codec.to_arrow(theirs, truth.type), truth, may_fall_back, learned
-    )
-    calibration = Calibration(trivial, sharpness=fit_sharpness(found.probabilities, classes))
-    fills, probabilities = theirs if trivial else ours, calibration.sharpened(found.probabilities)
-    calibration.confidence = [
-        fit_confidence(log_odds(codec.confidence(probabilities, fills))[:, None], codec.is_right(fills, truth))
-    ]
-    if isinstance(codec, NumberCodec):
-        true = as_numbers(truth)
-        bounds = [interval(codec, probabilities, fills, level) for level in INTERVAL_LEVELS]
-        covered = np.array([((low <= true) & (true <= high)).sum() for low, high in bounds])
-        # As if 200 more rows had been covered as promised, so that a few held-out rows move the level little.
-        calibration.interval_level = float(
-            np.interp(0.9, (covered + 200 * INTERVAL_LEVELS) / (len(true) + 200), INTERVAL_LEVELS)
-        )
-    return calibration, score
+
+
+def _interval_at(column: Column, estimate: NumberEstimate, fills: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    assert column.grid is not None
+    low, high = map(column.grid.round, estimate.interval(levels))
+    return np.array([np.minimum(low, fills), np.maximum(high, fills)])

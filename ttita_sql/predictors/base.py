@@ -89,6 +89,11 @@ class Predictor(Stored):
         yield from ()
         return self
 
+    @property
+    def quoted_keys(self) -> list[str]:
+        """Keys that it reads although they hardly repeat. A model needs no other such key of a new table."""
+        return []
+
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
         """An estimate of each target's rows. Leaving a target out abstains from all of them.
 

@@ -6,10 +6,11 @@ A predictor abstains from a cell with NaN, or with NULL for a text.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..table.values import to_mask
 from .histogram import Histogram
@@ -18,6 +19,9 @@ from .histogram import Histogram
 class Estimate(Protocol):
     def answered(self) -> np.ndarray:
         """Which cells the predictor did not abstain from."""
+
+    def or_else(self, other: Self) -> Self:
+        """With the other's answers wherever this one abstains."""
 
     def point(self) -> np.ndarray | pa.Array:
         """The best guess for each cell."""
@@ -44,6 +48,11 @@ class NumberEstimate:
 
     def answered(self) -> np.ndarray:
         return ~np.isnan(self.means)
+
+    def or_else(self, other: "NumberEstimate") -> "NumberEstimate":
+        answered = self.answered()
+        means = np.where(answered, self.means, other.means)
+        return NumberEstimate(means, lambda key: self.distribute(key).where(answered, other.distribute(key)))
 
     def point(self) -> np.ndarray:
         return self.means
@@ -91,6 +100,11 @@ class LabelEstimate:
     def answered(self) -> np.ndarray:
         return ~np.isnan(self.scores[:, 0])
 
+    def or_else(self, other: "LabelEstimate") -> "LabelEstimate":
+        answered = self.answered()[:, None]
+        scores = np.where(answered, self.scores, other.scores)
+        return LabelEstimate(scores, lambda key: np.where(answered, self.distribute(key), other.distribute(key)))
+
     def point(self) -> np.ndarray:
         return np.asarray(self.scores.argmax(-1))
 
@@ -121,6 +135,10 @@ class TextEstimate:
 
     def answered(self) -> np.ndarray:
         return to_mask(self.texts.is_valid())
+
+    def or_else(self, other: "TextEstimate") -> "TextEstimate":
+        overlaps = np.where(self.answered(), self.expected_overlaps, other.expected_overlaps)
+        return TextEstimate(pc.coalesce(self.texts, other.texts), overlaps)
 
     def point(self) -> pa.Array:
         return self.texts

@@ -7,10 +7,9 @@ import numpy as np
 from ..stored import Stored
 from ..table.column import Column
 from ..table.table import Table
-from ..table.values import SECONDS_PER_DAY
+from ..table.values import CALENDAR_CYCLES
 from .learner import Lesson
 
-CALENDAR_CYCLES = SECONDS_PER_DAY * np.array([365.2425, 7, 1])
 MAX_INDICATED_LABELS = 5  # up to this many get a feature each. More are described by what the target is like with them.
 MAX_COMPONENTS = 4
 DESCRIBING_LABELS = 32  # of a target, the commonest

@@ -37,7 +37,7 @@ class Histogram(NamedTuple):
 
     def mass_near(self, values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
         """The probability of lying within each cell's tolerance of its value."""
-        near = self._share_between((values - tolerances)[:, None], (values + tolerances)[:, None])
+        near = np.abs(self.centers / 2 - values[:, None] / 2) <= tolerances[:, None] / 2
         return np.asarray((near * self.mass).sum(-1) / self.mass.sum(-1))
 
     def within(self, low: np.ndarray, high: np.ndarray) -> "Histogram":
@@ -53,6 +53,18 @@ class Histogram(NamedTuple):
         )
         cut = Histogram(*(np.hstack(parts) for parts in zip((lows, highs, mass), last_resort, strict=True)))
         return cut._replace(mass=cut.mass / cut.mass.sum(-1, keepdims=True))
+
+    def where(self, mask: np.ndarray, other: "Histogram") -> "Histogram":
+        """This one in the cells of the mask, and the other in the rest."""
+        segments = max(self.mass.shape[1], other.mass.shape[1])
+        pairs = zip(self._padded(segments), other._padded(segments), strict=True)
+        return Histogram(*(np.where(mask[:, None], ours, theirs) for ours, theirs in pairs))
+
+    def _padded(self, segments: int) -> "Histogram":
+        padding = (0, 0), (0, segments - self.mass.shape[1])
+        return Histogram(
+            np.pad(self.low, padding, "edge"), np.pad(self.high, padding, "edge"), np.pad(self.mass, padding)
+        )
 
     def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> "Histogram":
         """The distribution of a rising function of the number."""

@@ -15,7 +15,7 @@ from ..options import TrainOptions
 from ..steps import Progress, Steps, in_parallel
 from ..stored import Stored
 from ..table.column import Column
-from ..table.hashing import mix, uniform
+from ..table.hashing import hash_text, mix, uniform
 from ..table.table import Table
 from .base import Predictor, Query, Task
 from .estimates import Estimate
@@ -26,6 +26,11 @@ MAX_SEEN_ROWS = 3_000  # of training, whose residuals are looked at
 MAX_PROBABILITIES = 2**22  # cells times labels
 # A real gap often lacks other cells too. In a draw those may have been drawn already, so training meets both cases.
 SHARED_GAP_STRENGTH = 0.6
+# New rows may lack an input that training always had, or bring an unseen label. So the most relevant inputs are
+# hidden in a few training rows, where the table can spare them.
+GUARDED_INPUTS = 3
+GUARDED_ROWS = 1_000
+LEAST_GAP_SHARE = 0.03
 MIN_REFIT_GAIN = 1.08  # learning again is not worth its time for fewer than this many times the rows
 
 
@@ -48,7 +53,12 @@ class Lesson:
         column, known = task.columns[target], task.table.is_known(target)
         validating = np.zeros(len(known), bool) if fold is None else task.split.folds[fold]
         training = known if fold is None else known & task.split.training(fold)
-        table = task.table.hiding(task.shared_gap_masks(target, np.where(validating, 1, SHARED_GAP_STRENGTH)))
+        hidden = task.shared_gap_masks(target, np.where(validating, 1, SHARED_GAP_STRENGTH))
+        for name in list(task.relevance[target])[:GUARDED_INPUTS]:
+            if (~task.table.is_known(name)).mean() < LEAST_GAP_SHARE and len(known) >= GUARDED_ROWS:
+                luck = uniform(mix(np.arange(len(known), dtype=np.uint64), hash_text(name)))
+                hidden[name] = hidden.get(name, False) | (luck < LEAST_GAP_SHARE) & ~validating
+        table = task.table.hiding(hidden)
         rows = _shuffled(training)[: MAX_TRAINING_ROWS[task.options.effort]]
         share = 1 / (len(task.targets) * len(task.split.folds))
         checked = _shuffled(known & validating)[: _most_cells(column)]
@@ -134,8 +144,9 @@ class LearnerPredictor(Predictor, Generic[AnyLearner]):
         return Learned(learners, label_residuals=LabelResiduals.fit(guesses, truth, seen))
 
     def finish(self, task: Task) -> Steps[Self]:
-        learned = yield from in_parallel("Training", [partial(self._relearn, task, target) for target in task.targets])
-        return type(self)(dict(zip(task.targets, learned, strict=True)))
+        targets = [target for target in task.targets if target in self.targets]
+        learned = yield from in_parallel("Training", [partial(self._relearn, task, target) for target in targets])
+        return type(self)(dict(zip(targets, learned, strict=True)))
 
     def _relearn(self, task: Task, target: str) -> Learned:
         learned, lesson = self.targets[target], Lesson.of(task, target, None)

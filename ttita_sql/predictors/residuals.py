@@ -9,8 +9,7 @@ from .estimates import LabelEstimate, NumberEstimate
 from .histogram import Histogram
 from .posterior import MAX_STANDARD_DEVIATIONS, Posterior, label_residuals, weakly_shrunk
 
-TAIL_LEVELS = np.array([0, 0.003, 0.01, 0.025])
-LEVELS = np.r_[TAIL_LEVELS, np.linspace(0.05, 0.95, 19), 1 - TAIL_LEVELS[::-1]]  # the edges of a histogram's segments
+LEVELS = np.r_[0, 0.002, np.linspace(0.005, 0.995, 100), 0.998, 1]  # the edges of a histogram's segments
 MIN_GROUP_CELLS = 120  # enough for a 90% interval to have a few cells beyond each end
 MAX_GROUPS = 8
 MIN_POINT_MASS_SHARE = 0.15

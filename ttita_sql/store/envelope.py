@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..errors import TtitaError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class StoredModel(NamedTuple):
@@ -20,9 +20,9 @@ def checksum(text: str, weights: bytes = b"") -> str:
 
 
 def require_format(stored_format: int, name: str) -> None:
-    if stored_format != FORMAT:
+    if stored_format not in range(1, FORMAT + 1):
         raise TtitaError(
-            f"Model {name!r} is stored in format {stored_format}, and this release reads format {FORMAT}. Upgrade ttita-sql."
+            f"Model {name!r} is stored in format {stored_format}, and this release reads formats up to {FORMAT}. Upgrade ttita-sql."
         )
 
 

@@ -1,9 +1,12 @@
 """What a model knows of one of its columns."""
 
 import numpy as np
+from msgspec import field
 
 from ..stored import Stored
+from .grids import Grid
 from .labels import Labels
+from .privacy import Privacy
 from .scale import Scale
 from .table import Table
 from .values import as_numbers
@@ -14,13 +17,20 @@ NUMERIC_KINDS = ("number", "time")
 class Column(Stored):
     name: str
     kind: str  # number, time, category, text or key
-    missing_values: list[str] = []  # noqa: RUF012 (msgspec copies a default list)
+    missing_values: list[str] = field(default_factory=list)
+    grid: Grid | None = None  # of a number or time, whose scale and predictors then see it as measured
+    privacy: Privacy | None = None  # of a text target
     scale: Scale | None = None  # of a number or time
     labels: Labels | None = None  # of a category, or of a key that repeats
 
     @property
     def is_numeric(self) -> bool:
         return self.kind in NUMERIC_KINDS
+
+    @property
+    def answer(self) -> str:
+        """The kind of answer that fills it, and so how that is scored: number, category or text."""
+        return "number" if self.is_numeric else "text" if self.kind == "text" else "category"
 
     def numbers(self, table: Table) -> np.ndarray:
         """A number or time in each row, with NaN for NULL."""

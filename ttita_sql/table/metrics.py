@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .values import SECONDS_PER_DAY, as_numbers, as_text
+from .values import SECONDS_PER_DAY, as_labels, as_numbers, as_text
 from .words import words
 
 LOWER_IS_BETTER = ("rmse", "mae")
@@ -15,7 +15,7 @@ LOWER_IS_BETTER = ("rmse", "mae")
 class Score(NamedTuple):
     value: float
     std_error: float | None = None
-    merits: np.ndarray | None = None  # per cell, higher is better, for paired comparisons
+    cells: np.ndarray | None = None  # per cell, higher is better, for paired comparisons
 
 
 def mean_score(values: np.ndarray) -> Score:
@@ -53,7 +53,11 @@ def number_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
 
 
 def category_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
-    labels = pa.concat_arrays([as_text(fills), as_text(truth)]).dictionary_encode().indices.to_numpy()
+    labels = (
+        pa.concat_arrays([as_labels(fills), as_labels(truth)])
+        .dictionary_encode(null_encoding="encode")
+        .indices.to_numpy()
+    )
     filled, true = labels.reshape(2, -1)
     hits = np.bincount(true[filled == true], minlength=labels.max() + 1)
     return {
@@ -63,7 +67,9 @@ def category_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
 
 
 SCORERS = {"text": text_scores, "number": number_scores, "category": category_scores}
+MAIN_METRICS = {"text": "rouge1", "number": "rmse", "category": "accuracy"}
 
 
-def main_score(head: str, fills: pa.Array, truth: pa.Array) -> tuple[str, Score]:
-    return next(iter(SCORERS[head](fills, truth).items()))
+def main_score(answer: str, fills: pa.Array, truth: pa.Array) -> tuple[str, Score]:
+    metric = MAIN_METRICS[answer]
+    return metric, SCORERS[answer](fills, truth)[metric]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from .series import Timeline
+from .series import Series, Timeline
 from .values import to_mask
 
 
@@ -16,6 +16,7 @@ class Table:
 
     columns: Mapping[str, pa.Array]
     timeline: Timeline | None = None  # of a series or panel, whose rows then come sorted by entity and period
+    series: Series | None = None  # the model's, which knows the neighbours of rows that come without theirs
     _encodings: dict[str, dict[Hashable, np.ndarray]] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -30,7 +31,7 @@ class Table:
     def take(self, rows: np.ndarray) -> "Table":
         """These rows alone, without their place in a series."""
         indexes = pa.array(rows)
-        return Table({name: column.take(indexes) for name, column in self.columns.items()})
+        return Table({name: column.take(indexes) for name, column in self.columns.items()}, None, self.series)
 
     def hiding(self, masks: Mapping[str, np.ndarray]) -> "Table":
         """The same rows, with NULL in the cells that each column's mask marks."""
@@ -40,7 +41,7 @@ class Table:
 
     def replacing(self, columns: Mapping[str, pa.Array]) -> "Table":
         unchanged = {name: self._encodings.setdefault(name, {}) for name in self.columns if name not in columns}
-        return Table({**self.columns, **columns}, self.timeline, unchanged)
+        return Table({**self.columns, **columns}, self.timeline, self.series, unchanged)
 
     def encoded(self, name: str, encoding: Hashable, encode: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
         """`encode` of a column, computed once for all the targets that read it. Do not write to the result."""

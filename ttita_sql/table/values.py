@@ -11,6 +11,7 @@ from ..errors import TtitaError
 
 TEXT = pa.large_string()
 SECONDS_PER_DAY = 86_400
+CALENDAR_CYCLES = SECONDS_PER_DAY * np.array([365.2425, 7, 1])  # a year, a week and a day
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 

@@ -1,6 +1,5 @@
 """A table encoded once as arrays, from which batches are cut."""
 
-import copy
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -10,7 +9,7 @@ import torch
 
 from ...errors import TtitaError
 from ...table.series import Timeline
-from ...table.values import TEXT, as_text, to_mask
+from ...table.values import as_text, to_mask
 from .layout import Layout
 from .network.encoder import feature_starts
 from .network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
@@ -36,7 +35,7 @@ class Cells:
         rows, columns = len(known[layout.columns[0].name]), len(layout.columns)
         shapes = layout.shapes
         self.feature_starts = feature_starts(shapes)
-        self.shared_gaps = np.zeros((columns, columns))  # set for training: see `sampling.shared_gaps`
+        self.shared_gaps = np.zeros((columns, columns))  # set for training, from the task's
         self.known = np.zeros((rows, columns), bool)
         self.codes = np.zeros((rows, columns), np.int32)
         self.features = np.zeros((rows, sum(shape.features for shape in shapes)), np.float32)
@@ -48,7 +47,7 @@ class Cells:
         # What stands in for a hidden text: its start, its count and its likeness.
         self.stand_ins = np.zeros((3, rows, len(self.worded)), np.int32)
         for i, column in enumerate(layout.columns):
-            self.write(i, slice(None), known[column.name])
+            self._encode(i, known[column.name])
         self.values = known
         self._find_lookalikes()
         if layout.panel is not None and timeline is not None and layout.panel.periods:
@@ -57,7 +56,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.known)
 
-    def write(self, index: int, rows: np.ndarray | slice, known: pa.Array) -> None:
+    def _encode(self, index: int, known: pa.Array) -> None:
         column = self.layout.columns[index]
         try:
             codes, features = column.codec.encode(known)
@@ -66,17 +65,16 @@ class Cells:
                 f"Column {column.name!r} cannot be read as a {column.kind}, as in training: {error}"
             ) from None
         start = self.feature_starts[index]
-        self.known[rows, index], self.codes[rows, index] = to_mask(known.is_valid()), codes
-        self.features[rows, start : start + features.shape[1]] = features
+        self.known[:, index], self.codes[:, index] = to_mask(known.is_valid()), codes
+        self.features[:, start : start + features.shape[1]] = features
         if index in self.worded and self.layout.tokenizer is not None:
             limit = MAX_WRITTEN_TOKENS + 1 if column.target and column.kind == "text" else column.read_tokens
             tokens, slot = self.layout.tokenizer.encode(as_text(known), limit), self.worded.index(index)
-            self.token_starts[rows, slot], self.token_counts[rows, slot] = (
+            self.token_starts[:, slot], self.token_counts[:, slot] = (
                 len(self.tokens) + tokens.starts,
                 tokens.lengths,
             )
             self.tokens = np.concatenate([self.tokens, tokens.flat])
-        vars(self).pop("neighbours", None)
 
     def learn_periods(self, held_out: np.ndarray) -> None:
         """Completes the layout's panel from these rows."""
@@ -95,29 +93,17 @@ class Cells:
         traits = self.features[:, [self.feature_starts[i] for i in self.layout.panel.traits]]
         return np.vstack([np.ones(len(self)), traits.T.clip(-3, 3)])
 
-    def _find_lookalikes(self, blind: int | None = None) -> None:
+    def _find_lookalikes(self) -> None:
         layout = self.layout
         for slot, column in enumerate(layout.columns[i] for i in self.worded):
             if column.lookalikes is not None and layout.tokenizer is not None:
-                inputs = [
-                    pa.nulls(len(self), TEXT) if i == blind else self.values[layout.columns[i].name]
-                    for i in layout.worded_inputs
-                ]
+                inputs = [self.values[layout.columns[i].name] for i in layout.worded_inputs]
                 texts, likeness = column.lookalikes.nearest(
                     term_matrix(layout.tokenizer, inputs), self.values[column.name]
                 )
                 tokens = layout.tokenizer.encode(texts, column.read_tokens)
                 self.stand_ins[:, :, slot] = len(self.tokens) + tokens.starts, tokens.lengths, likeness
                 self.tokens = np.concatenate([self.tokens, tokens.flat])
-
-    def without(self, index: int) -> "Cells":
-        """The same table with one column missing in every row."""
-        other = copy.copy(self)
-        other.known = self.known & (np.arange(self.known.shape[1]) != index)
-        other.stand_ins = self.stand_ins.copy()
-        other._find_lookalikes(blind=index)
-        vars(other).pop("neighbours", None)
-        return other
 
     def number_targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Standardized values [rows, number targets], and which are known."""

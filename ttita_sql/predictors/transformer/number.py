@@ -1,19 +1,22 @@
 """Numbers and times: bins for the network to choose among, and the way back to values."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from ...table.values import SECONDS_PER_DAY, as_numbers, from_numbers
+from ...stored import Stored
+from ...table.scale import tamed
+from ...table.values import CALENDAR_CYCLES, as_numbers
+from ..histogram import Histogram
 from .network.shapes import ColumnShape
 
 MAX_BINS = 64
 QUANTILES_PER_BIN = 9
-NEAR = 0.25  # confidence is the chance that the truth lies within this many standard deviations of the fill
-CALENDAR_CYCLES = SECONDS_PER_DAY * np.array([365.2425, 7, 1])
+MEAN_STEPS = (
+    2**13
+)  # to a standard deviation: far finer than the model's error, and far coarser than float32's last digit
 
 
 def bin_starts(ordered: np.ndarray) -> np.ndarray:
@@ -39,8 +42,7 @@ def bin_starts(ordered: np.ndarray) -> np.ndarray:
     return firsts[starts[starts < len(distinct)]]
 
 
-@dataclass
-class NumberCodec:
+class NumberCodec(Stored, tag="number"):
     head: ClassVar[str] = "number"
     unit: float  # a power of two that the rest is counted in, so that 1e308 cannot overflow
     mean: float
@@ -52,17 +54,7 @@ class NumberCodec:
 
     @classmethod
     def fit(cls, known: pa.Array, is_time: bool) -> "NumberCodec":
-        ordered = np.sort(as_numbers(known.drop_null()))
-        ordered = ordered[np.isfinite(ordered)]
-        unit = float(2.0 ** (np.frexp(np.abs(ordered).max())[1] - 1))
-        ordered = ordered / unit
-        # One wild value would otherwise set the scale, and pull every expected value towards itself.
-        trim = max(1, len(ordered) // 200) if len(ordered) >= 20 else 0
-        low, high = ordered[trim], ordered[-1 - trim]
-        if high > low:
-            ordered = ordered.clip(low - 20 * (high - low), high + 20 * (high - low))
-        rescale = float(2.0 ** (np.frexp(np.abs(ordered).max())[1] - 1))
-        ordered, unit = ordered / rescale, unit * rescale
+        ordered, unit = tamed(as_numbers(known.drop_null()))
         mean, spread = float(ordered.mean()), float(ordered.std()) if ordered[-1] > ordered[0] else 1.0
         bins = np.split(ordered, bin_starts(ordered)[1:])
         quantiles = [np.quantile(part, np.linspace(0, 1, QUANTILES_PER_BIN)).tolist() for part in bins]
@@ -95,31 +87,12 @@ class NumberCodec:
         bins = np.searchsorted(self.grid[:, 0], scaled, side="right") - 1
         return bins, np.column_stack([(scaled - self.mean) / self.spread, position, phases])
 
-    def best(self, probabilities: np.ndarray, means: np.ndarray) -> np.ndarray:
-        # Rounded far below the model's error, so that float32's last digits cannot differ between batches.
-        rounded = np.rint(means.astype(np.float64) * 2**13) / 2**13
+    def restore(self, means: np.ndarray) -> np.ndarray:
+        """The network's standardized means as numbers. They are rounded, so that they cannot differ between batches."""
+        rounded = np.rint(means.astype(np.float64) * MEAN_STEPS) / MEAN_STEPS
         return (self.mean + self.spread * rounded).clip(self.knots[0], self.knots[-1]) * self.unit
 
-    def draw(self, probabilities: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """The quantile of each row's distribution [rows, bins] at its level [rows]."""
-        rows = np.arange(len(probabilities))
-        upto = probabilities.cumsum(-1, dtype=np.float64)
-        levels = levels * upto[:, -1]
-        bins = (upto < levels[:, None]).sum(-1)
-        within = 1 - (upto[rows, bins] - levels) / probabilities[rows, bins]
-        position = bins * QUANTILES_PER_BIN + within.clip(0, 1) * (QUANTILES_PER_BIN - 1)
-        return np.interp(position, np.arange(self.grid.size), self.grid.ravel()) * self.unit
-
-    def confidence(self, probabilities: np.ndarray, fills: np.ndarray) -> np.ndarray:
-        inner = (self.grid[:, 1:] + self.grid[:, :-1]) / 2
-        near = np.abs(inner - (fills / self.unit)[:, None, None]) <= NEAR * self.spread
-        return np.asarray((near.mean(-1) * probabilities).sum(-1))
-
-    def is_right(self, fills: np.ndarray, truth: pa.Array) -> np.ndarray:
-        return np.abs(fills / self.unit - as_numbers(truth) / self.unit) <= NEAR * self.spread
-
-    def trivial(self) -> float:
-        return float(np.clip(self.mean, self.knots[0], self.knots[-1]) * self.unit)
-
-    def to_arrow(self, fills: np.ndarray, arrow_type: pa.DataType) -> pa.Array:
-        return from_numbers(fills, arrow_type)
+    def histogram(self, probabilities: np.ndarray) -> Histogram:
+        """Spreads each bin's probability [rows, bins] evenly over the stretches between its quantiles."""
+        low, high = (ends.reshape(1, -1) * self.unit for ends in (self.grid[:, :-1], self.grid[:, 1:]))
+        return Histogram(low, high, np.repeat(probabilities / (QUANTILES_PER_BIN - 1), QUANTILES_PER_BIN - 1, axis=1))

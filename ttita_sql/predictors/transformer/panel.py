@@ -1,20 +1,20 @@
 """What the network sees of a panel: each row's nearest other waves, and what all entities showed in its period."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from msgspec import field
 
+from ...stored import Stored
 from ...table.series import Timeline, spans
 
 MAX_WAVES = 16  # a row attends to this many, so memory is linear in a series' length
 
 
-@dataclass
-class Panel:
+class Panel(Stored):
     """What a model knows of its panel."""
 
-    entity: str
+    entity: str | None  # None for a single series
     period: str
     waves: int
     step: float  # the usual time between two waves
@@ -26,7 +26,7 @@ class Panel:
     sums: list[list[list[float]]] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, entity: str, period: str, timeline: Timeline) -> "Panel":
+    def fit(cls, entity: str | None, period: str, timeline: Timeline) -> "Panel":
         steps = np.diff(timeline.times)[np.diff(timeline.entities) == 0]
         waves = int(np.clip(np.bincount(timeline.entities).max() - 1, 1, MAX_WAVES))
         return cls(entity, period, waves, float(np.median(steps)) if len(steps) else 1.0)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from ...errors import TtitaError, require_name
-from ...options import Check, TrainOptions, flag, number
+from ...errors import TtitaError
+from ...options import TrainOptions
+from ...options.value_types import FLAG, ValueType, real_number, whole_number
 from .network.shapes import Architecture
-
-MAX_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,6 @@ class Recipe:
     read_tokens: int = 96  # of each text input
     hashed_text: bool = False
     lookalikes: bool = True  # may store training texts, to show the network those of similar rows
-    max_rows: int = MAX_ROWS
-    fallback: bool = True  # give the trivial fill where the model does no better
 
 
 TEXT = Architecture(width=128, heads=2, encoder_layers=1, decoder_layers=2, feed_forward=256, dropout=0.125)
@@ -60,9 +57,7 @@ WITHOUT_TEXT = partial(DEFAULT, batch_size=512, min_steps=300, vocabulary=2_000,
 # By preset, then by job: 'text' if any target is text, else 'panel' or 'cells'.
 RECIPES = {
     "auto": {
-        "text": DEFAULT(
-            TEXT, 128, epochs=25, learning_rate=4e-3, weight_decay=0.3, work=88, min_steps=200, max_rows=200_000
-        ),
+        "text": DEFAULT(TEXT, 128, epochs=25, learning_rate=4e-3, weight_decay=0.3, work=88, min_steps=200),
         "cells": WITHOUT_TEXT(CELLS, epochs=44, learning_rate=5e-3, weight_decay=0.05, work=59),
         "panel": WITHOUT_TEXT(PANEL, epochs=20, learning_rate=4e-3, weight_decay=0.3, work=42),
     },
@@ -84,31 +79,29 @@ class Effort:
 
 EFFORTS = {"fast": Effort(0.5, 0.25, 1, 1), "normal": Effort(1, 1, 1, 22), "best": Effort(2, 5, 1.5, 96)}
 
-EXPERT_OPTIONS: dict[str, Check] = {
-    "width": number(8, 2048, whole=True),
-    "heads": number(1, 32, whole=True),
-    "encoder_layers": number(0, 24, whole=True),
-    "decoder_layers": number(1, 24, whole=True),
-    "feed_forward": number(8, 8192, whole=True),
-    "dropout": number(0, 0.9),
-    "number_size": number(1, 2048, whole=True),
-    "category_size": number(1, 2048, whole=True),
-    "text_size": number(1, 4096, whole=True),
-    "batch_size": number(1, whole=True),
-    "epochs": number(0),
-    "steps": number(1, whole=True),
-    "learning_rate": number(0, 1),
-    "weight_decay": number(0, 10),
-    "vocabulary": number(1, 100_000, whole=True),
-    "read_tokens": number(1, 128, whole=True),
-    "max_rows": number(100, whole=True),
-    "lookalikes": flag,
-    "fallback": flag,
+HYPERPARAMETERS: dict[str, ValueType] = {
+    "width": whole_number(8, 2048),
+    "heads": whole_number(1, 32),
+    "encoder_layers": whole_number(0, 24),
+    "decoder_layers": whole_number(1, 24),
+    "feed_forward": whole_number(8, 8192),
+    "dropout": real_number(0, 0.9),
+    "number_size": whole_number(1, 2048),
+    "category_size": whole_number(1, 2048),
+    "text_size": whole_number(1, 4096),
+    "batch_size": whole_number(1),
+    "epochs": real_number(0),
+    "steps": whole_number(1),
+    "learning_rate": real_number(0, 1),
+    "weight_decay": real_number(0, 10),
+    "vocabulary": whole_number(1, 100_000),
+    "read_tokens": whole_number(1, 128),
+    "lookalikes": FLAG,
 }
 
 
 def choose_recipe(options: TrainOptions, writes_text: bool) -> Recipe:
-    recipe = RECIPES[options.preset]["text" if writes_text else "panel" if options.entity else "cells"]
+    recipe = RECIPES[options.preset]["text" if writes_text else "panel" if options.period else "cells"]
     if recipe.work is not None:  # a published recipe has no budget to scale
         effort, sizes = EFFORTS[options.effort], recipe.architecture
         sizes = replace(
@@ -121,10 +114,8 @@ def choose_recipe(options: TrainOptions, writes_text: bool) -> Recipe:
 
 
 def _override(recipe: Recipe, given: Mapping[str, Any]) -> Recipe:
-    values = {}
-    for name, value in given.items():
-        name = require_name("key of options", name, EXPERT_OPTIONS)
-        values[name] = EXPERT_OPTIONS[name](name, value)
+    values = {name.lower(): value for name, value in given.items() if name.lower() in HYPERPARAMETERS}
+    values = {name: HYPERPARAMETERS[name].check(name, value) for name, value in values.items()}
     sizes = replace(
         recipe.architecture, **{f.name: values.pop(f.name) for f in fields(Architecture) if f.name in values}
     )

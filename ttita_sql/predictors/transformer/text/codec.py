@@ -1,11 +1,11 @@
 """Text columns. Their tokens travel separately, since any kind of column may be read as words."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from ....stored import Stored
 from ....table.hashing import mix
 from ....table.values import as_text
 from ..network.shapes import ColumnShape
@@ -30,12 +30,10 @@ def shortest_unrepeated_run(tokens: Tokens) -> int:
     return 32
 
 
-@dataclass
-class TextCodec:
+class TextCodec(Stored, tag="text"):
     head: ClassVar[str] = "text"
     hashed_features: int = 0  # the TTITA paper reads text as hashed character n-grams
     # The rest describes a target.
-    commonest: str = ""
     mean_tokens: float = 0
     long_tokens: int = 0  # 99% of real texts are no longer
     loop_tokens: int = 0  # a fill may not hold a run of this many tokens twice

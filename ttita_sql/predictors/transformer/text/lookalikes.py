@@ -3,7 +3,6 @@
 It is used only where it is known to help, as in a catalogue that lists one product several times.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from ....stored import Stored
 from ....table.hashing import mix
 from ....table.privacy import remove_private
 from ....table.values import TEXT, as_text, to_mask
@@ -36,8 +36,7 @@ def term_matrix(tokenizer: Tokenizer, inputs: list[pa.Array]) -> sparse.csr_arra
     return sparse.csr_array((np.ones(len(places[0]), np.float32), places), (len(cells[0].lengths), TERMS)).sign()
 
 
-@dataclass
-class Lookalikes:
+class Lookalikes(Stored):
     texts: list[str]
     # The donors' terms, as a sparse matrix.
     terms: list[int]

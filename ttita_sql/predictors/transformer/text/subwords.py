@@ -5,7 +5,6 @@
 
 import base64
 import io
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
 
@@ -60,8 +59,7 @@ def cut_at_case_changes(points: np.ndarray) -> np.ndarray:
     return np.insert(points, 1 + np.flatnonzero(cuts), ord(CUT))
 
 
-@dataclass
-class Subwords(Tokenizer):
+class Subwords(Tokenizer, tag="subwords"):
     model: str  # SentencePiece's serialized model, in base64
 
     @classmethod

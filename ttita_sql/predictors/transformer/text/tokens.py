@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ....stored import Stored
 from ....table.values import TEXT, matches
 from ....table.words import UNSPACED
 from ..network.shapes import BOUNDARY, CASES
@@ -44,7 +45,7 @@ class Tokens(NamedTuple):
         return Tokens(self.flat[np.repeat(self.starts[rows], lengths) + ranks_within(lengths)], lengths)
 
 
-class Tokenizer:
+class Tokenizer(Stored):
     def encode(self, texts: pa.Array, limit: int) -> Tokens:
         """At most `limit` tokens of each text, and none for NULL."""
         raise NotImplementedError

@@ -1,7 +1,5 @@
 """The TTITA paper's tokenizer: lower-cased words and punctuation from a capped vocabulary."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,8 +17,7 @@ def split_words(texts: pa.Array) -> pa.Array:
     return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pc.replace_substring_regex(spaced, '[";:]', " ")))
 
 
-@dataclass
-class WholeWords(Tokenizer):
+class WholeWords(Tokenizer, tag="words"):
     words: list[str]
 
     @classmethod

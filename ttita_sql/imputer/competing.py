@@ -1,0 +1,79 @@
+"""Fits every predictor that suits a target, and keeps those that the validation cells choose."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..predictors import PREDICTORS, predictor_class
+from ..predictors.base import Predictor, Task
+from ..steps import Steps, part_of
+from ..store.schema import Blend
+from .blending import members
+from .choosing import Choice, choose
+from .settings import Settings
+from .trials import Trials
+
+# A costly predictor is not tried where the others leave less than this share of the variance unexplained.
+SOLVED = 1e-4
+SOLVED_BY_ANCHOR = 0.01  # it works on the column's overall scale, so it cannot match a good anchor
+COVERED = 0.98  # nor where rules fill this share of the cells
+COSTLY_TIME = 10  # for the progress bar: how much longer a costly predictor takes than another
+
+
+class Outcome(NamedTuple):
+    predictors: dict[str, Predictor]
+    choices: dict[str, Choice]
+    trials: Trials
+
+
+def entrants(task: Task, settings: Settings) -> dict[str, list[str]]:
+    """By predictor, the targets that it suits."""
+    if not settings.rivals:
+        return {"constant": task.targets, "transformer": task.targets}
+    suited = {name: [t for t in task.targets if predictor_class(name).suits(task, t)] for name in PREDICTORS}
+    return {name: targets for name, targets in suited.items() if targets}
+
+
+def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float]) -> Steps[Outcome]:
+    """`derived_shares` has the share of each target's cells that rules fill."""
+    trials, predictors, entered = Trials(task), {}, entrants(task, settings)
+    order = sorted(entered, key=lambda name: PREDICTORS[name].is_costly)
+    times = [COSTLY_TIME if PREDICTORS[name].is_costly else 1 for name in order]
+    for place, name in enumerate(order):
+        targets = entered[name]
+        if PREDICTORS[name].is_costly and settings.rivals:
+            targets = [
+                t
+                for t in targets
+                if derived_shares.get(t, 0) < COVERED and _has_room(choose(task, t, trials.by_target[t]))
+            ]
+        if targets:
+            start, end = (sum(times[:stop]) / sum(times) for stop in (place, place + 1))
+            fitting = predictor_class(name).fit(replace(task, targets=targets))
+            predictors[name] = yield from part_of(fitting, "Training", start, end)
+            yield from part_of(trials.run(name, predictors[name], targets), "Scoring", end, end)
+    choices = {target: choose(task, target, trial) for target, trial in trials.by_target.items()}
+    if not settings.fallback:
+        choices = {
+            t: choice._replace(blend=Blend({"transformer": 1.0}, "transformer")) for t, choice in choices.items()
+        }
+    return Outcome(predictors, choices, trials)
+
+
+def _has_room(choice: Choice) -> bool:
+    is_anchored = predictor_class(next(iter(choice.blend.weights))).extrapolates
+    return choice.unexplained > (SOLVED_BY_ANCHOR if is_anchored else SOLVED)
+
+
+def finish_chosen(task: Task, outcome: Outcome) -> Steps[dict[str, Predictor]]:
+    """Only the predictors that some blend uses, once they have learned from the held-out rows too."""
+    finished = {}
+    for place, (name, predictor) in enumerate(outcome.predictors.items()):
+        blends = {target: choice.blend for target, choice in outcome.choices.items()}
+        targets = [t for t, blend in blends.items() if name in (*members(blend), blend.fallback, "constant")]
+        if targets:
+            start, end = place / len(outcome.predictors), (place + 1) / len(outcome.predictors)
+            finished[name] = yield from part_of(
+                predictor.finish(replace(task, targets=targets)), "Training", start, end
+            )
+    return finished

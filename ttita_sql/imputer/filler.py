@@ -1,0 +1,136 @@
+"""The road of a cell: exact rules first, then its target's blend of predictors, then its bounds and grid."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..options import FillOptions
+from ..predictors.base import Query
+from ..rules import Evidence
+from ..steps import Steps
+from ..store.schema import Model
+from ..table.hashing import rank_among_equals
+from ..table.table import Table
+from ..table.values import TEXT, to_mask
+from .blending import estimate_blends
+from .describing import measured
+from .fills import Filled, gather, overlay
+from .settling import Cells, Draw
+
+Evidences = Mapping[tuple[str, ...], Evidence]  # by lookup, what the source's own rows say
+
+
+class Filler:
+    """One model at work on one batch of rows."""
+
+    def __init__(
+        self,
+        model: Model,
+        table: Table,
+        asked: Mapping[str, np.ndarray],
+        options: FillOptions,
+        draw: Draw | None = None,
+        evidence: Evidences | None = None,
+    ) -> None:
+        self.model, self.options, self.draw, self.evidence = model, options, draw, evidence
+        self.open = {target: mask.copy() for target, mask in asked.items()}  # the cells that are still to be filled
+        self.completed = table  # with every fill so far
+        # Predictors also read exact fills. They read estimates only in a draw, where each is to depend on those before.
+        self.readable = measured(table, model.columns)
+        self.tied = [target for group in model.rules.tied() for target in group]
+        self.has_estimates = False  # whether `completed` holds any
+        self.found: dict[str, list[tuple[np.ndarray, Filled]]] = {target: [] for target in asked}
+
+    def run(self) -> Steps[dict[str, Filled]]:
+        self._derive()
+        # Targets that rules tie together come in the rules' order, so that later ones follow from earlier ones.
+        ordered = [t for t in dict.fromkeys([*self.tied, *self.open]) if t in self.open and self.model.targets[t].blend]
+        texts = [target for target in ordered if self.model.columns[target].kind == "text"]
+        others = [target for target in ordered if target not in texts]
+        if self.draw is None:
+            yield from self._estimate(others, np.ones(len(self.completed), bool))
+        else:
+            for turn in self._turns(others):
+                for target in others:
+                    yield from self._estimate([target], turn)
+        for target in texts:
+            yield from self._estimate([target], np.ones(len(self.completed), bool))
+        return {t: gather(parts, len(self.completed), self.completed[t].type) for t, parts in self.found.items()}
+
+    def _derive(self) -> None:
+        """Fills what the known cells determine."""
+        for target, derived in self.model.rules.derive(self.completed, self.open, self.evidence).items():
+            rows = np.flatnonzero(to_mask(derived.values.is_valid()))
+            values = derived.values.take(rows)
+            ends = values if self.model.columns[target].is_numeric else pa.nulls(len(rows), values.type)
+            filled = Filled(
+                values,
+                pa.array(derived.confidence[rows], pa.float64()),
+                ends,
+                ends,
+                derived.method.take(rows).cast(TEXT),
+            )
+            self._record(target, rows, filled, is_exact=True)
+
+    def _turns(self, targets: list[str]) -> list[np.ndarray]:
+        """Masks of the rows to draw together. An entity's gaps are drawn one after another, each given those before."""
+        has_gap, timeline = np.any([self.open[target] for target in targets], 0), self.completed.timeline
+        if timeline is None or not has_gap.any():
+            return [has_gap]
+        turns = np.full(len(has_gap), -1)
+        turns[has_gap] = rank_among_equals(timeline.entities[has_gap]) % (self.model.draw_rounds or len(has_gap))
+        return [turns == turn for turn in range(turns.max() + 1)]
+
+    def _estimate(self, targets: list[str], among: np.ndarray) -> Steps[None]:
+        rows = {target: own for target in targets if len(own := np.flatnonzero(self.open[target] & among))}
+        options, blends = self.options, {t: blend for t in rows if (blend := self.model.targets[t].blend)}
+        keys = None if self.draw is None else self.draw.keys
+        query = Query(self.readable, self.model.columns, rows, options.effort, options.seed, options.device, keys)
+        estimates = yield from estimate_blends(self.model.predictors, blends, query)
+        for target, own in rows.items():
+            self._record(target, own, self._settle(target, own, estimates[target]), is_exact=False)
+
+    def _settle(self, target: str, rows: np.ndarray, estimate: Any) -> Filled:
+        implied = self._implied(target, rows)
+        filled = Cells(
+            self.model, target, rows, self.completed, self.readable, implied, self.options, self.draw
+        ).settle(estimate)
+        if (entities := self._entities_if_constant(target)) is None:
+            return filled
+        return filled.take(np.searchsorted(entities[rows], entities[rows]))  # each entity's first fill
+
+    def _implied(self, target: str, rows: np.ndarray) -> pa.Array:
+        """The values that earlier estimates leave no choice about, and else NULL."""
+        column = self.completed[target]
+        implied = pa.nulls(len(rows), column.type)
+        if self.has_estimates and target in self.tied:
+            derived = self.model.rules.derive(self.completed, {target: self.open[target]}).get(target)
+            implied = implied if derived is None else derived.values.take(rows)
+        if (entities := self._entities_if_constant(target)) is not None:
+            known = np.flatnonzero(self.completed.is_known(target))
+            donors = pc.index_in(pa.array(entities[rows]), pa.array(entities[known]))
+            implied = pc.coalesce(column.take(known).take(donors), implied)
+        return implied
+
+    def _entities_if_constant(self, target: str) -> np.ndarray | None:
+        """Each row's entity, if the target never varies within one."""
+        series, timeline = self.model.series, self.completed.timeline
+        return timeline.entities if series and timeline and target in series.constants else None
+
+    def _record(self, target: str, rows: np.ndarray, filled: Filled, is_exact: bool) -> None:
+        self.open[target][rows] = False
+        kept = np.flatnonzero(
+            (filled.confidence.to_numpy() >= self.options.min_confidence) & to_mask(filled.value.is_valid())
+        )
+        if len(kept) < len(rows):
+            rows, filled = rows[kept], filled.take(kept)
+        self.found[target].append((rows, filled))
+        is_readable = is_exact or self.draw is not None
+        if len(rows) and (is_readable or target in self.model.rules.columns):
+            column = {target: overlay(self.completed[target], rows, filled.value)}
+            self.completed, self.has_estimates = self.completed.replacing(column), self.has_estimates or not is_exact
+            if is_readable:
+                self.readable = self.readable.replacing(measured(Table(column), self.model.columns).columns)

@@ -1,0 +1,90 @@
+"""Reads a new table for a model: binds its columns by name, and finds the cells to fill."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import TtitaError, require_input
+from ..store.schema import Model
+from ..table.column import Column
+from ..table.kinds import is_readable
+from ..table.labels import Labels
+from ..table.series import Timeline
+from ..table.table import Table
+from ..table.values import TEXT, gaps, is_number, is_string, is_time, learnable, plain
+from .describing import measured
+
+BATCH_CELLS = 2**22  # rows times labels, or times the segments of a number's histogram
+MIN_BATCH_WIDTH = 256
+
+
+class Gaps(NamedTuple):
+    """Some rows of a table, as a model's rules read them."""
+
+    rows: np.ndarray  # their places in the source
+    table: Table
+    asked: dict[str, np.ndarray]  # by target, masks of the cells to fill
+
+
+def bind(table: pa.Table, name: str) -> pa.Array:
+    array = plain(table[require_input(name, table.column_names)])
+    if array.null_count == len(array) and not is_readable(array.type):
+        return pa.nulls(len(array), TEXT)
+    if not is_readable(array.type):
+        raise TtitaError(f"The model needs the column {name!r}, but cannot read its type here ({array.type}). Cast it.")
+    return array
+
+
+def bind_columns(model: Model, table: pa.Table, targets: Sequence[str]) -> dict[str, pa.Array]:
+    arrays = {name: bind(table, name) for name in model.columns}
+    for name, array in arrays.items():
+        kind = model.columns[name].kind
+        fits = {
+            "number": is_number(array.type) or is_string(array.type),
+            "time": is_time(array.type),
+            "text": is_string(array.type) or name not in targets,
+        }.get(kind, True)
+        if not fits and (name in targets or array.null_count < len(array)):
+            raise TtitaError(f"Column {name!r} was a {kind} in training, but has the type {array.type} here. Cast it.")
+    return arrays
+
+
+def known_table(columns: Mapping[str, Column], arrays: Mapping[str, pa.Array]) -> Table:
+    return Table({name: learnable(name, array, columns[name].missing_values) for name, array in arrays.items()})
+
+
+def fillable(model: Model, arrays: Mapping[str, pa.Array], target: str) -> np.ndarray:
+    """The target's gaps, but for those in rows to which it does not apply."""
+    missing = gaps(target, arrays[target], model.columns[target].missing_values)
+    for name, labels in model.targets[target].inapplicable.items():
+        missing &= Labels(pa.array(labels, TEXT), np.ones(len(labels))).encode(arrays[name]) < 0
+    return missing
+
+
+def batches(
+    model: Model, arrays: Mapping[str, pa.Array], asked: dict[str, np.ndarray], whole_series: bool
+) -> Iterator[Gaps]:
+    """The rows with gaps, few enough at a time for their estimates to fit in memory. An entity's rows stay together."""
+    has_gap = np.logical_or.reduce(list(asked.values()))
+    widths = [len(labels) for target in asked if (labels := model.columns[target].labels) is not None]
+    size = max(32, BATCH_CELLS // max(MIN_BATCH_WIDTH, sum(widths), 64 * len(asked)))
+    pieces: list[tuple[np.ndarray, Timeline | None]]
+    if model.series is None or not whole_series:
+        rows = np.flatnonzero(has_gap)
+        pieces = [(rows[start : start + size], None) for start in range(0, len(rows), size)]
+    else:
+        index = known_table(model.columns, {name: arrays[name] for name in model.series.names})
+        timeline = model.series.sort(measured(index, model.columns))
+        timeline = timeline.keep(np.isin(timeline.entities, timeline.entities[has_gap[timeline.order]]))
+        gaps_before = has_gap[timeline.order].cumsum() - has_gap[timeline.order]
+        numbers = gaps_before[np.searchsorted(timeline.entities, timeline.entities)] // size
+        parts = [timeline.keep(numbers == number) for number in np.unique(numbers)]
+        pieces = [(part.order, part) for part in parts]
+    for rows, own_timeline in pieces:
+        places = pa.array(rows)
+        known = known_table(model.columns, {name: array.take(places) for name, array in arrays.items()})
+        yield Gaps(
+            rows, Table(known.columns, own_timeline, model.series), {name: mask[rows] for name, mask in asked.items()}
+        )

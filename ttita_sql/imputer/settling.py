@@ -1,0 +1,136 @@
+"""From an estimate to a fill: its bounds, its best guess or draw, its grid, and then how sure it is."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import TtitaError
+from ..options import FillOptions
+from ..predictors.estimates import LabelEstimate, NumberEstimate, TextEstimate
+from ..store.schema import Model
+from ..table.hashing import hash_text, mix, uniform
+from ..table.table import Table
+from ..table.values import TEXT, to_mask
+from . import calibration, drift
+from .fills import Filled
+
+
+class Draw(NamedTuple):
+    number: int
+    keys: np.ndarray  # a random one for each row
+
+
+@dataclass
+class Cells:
+    """Some cells of one target, with all that is needed to settle their fills."""
+
+    model: Model
+    target: str
+    rows: np.ndarray
+    completed: Table  # with the fills so far, as rules read it
+    readable: Table  # as predictors read it
+    implied: pa.Array  # what the row's earlier fills determine, and else NULL
+    options: FillOptions
+    draw: Draw | None
+
+    def settle(self, estimate: Any) -> Filled:
+        try:
+            if isinstance(estimate, NumberEstimate):
+                return self._settle_numbers(estimate)
+            return (
+                self._settle_labels(estimate) if isinstance(estimate, LabelEstimate) else self._settle_texts(estimate)
+            )
+        except pa.ArrowException as error:
+            raise TtitaError(
+                f"The fills of column {self.target!r} do not fit its type here. Cast it: {error}"
+            ) from None
+
+    def _settle_numbers(self, estimate: NumberEstimate) -> Filled:
+        column, fitted = self.model.columns[self.target], self.model.targets[self.target].calibration
+        assert column.grid is not None and column.scale is not None and fitted is not None
+        grid, (low, high) = column.grid, self._bounds()
+        if self._needs_spread() and (is_new := self._has_unseen_key()).any():
+            learned, usual = estimate, self._constant()
+            estimate = NumberEstimate(
+                learned.means, lambda key: usual.distribute(key).where(is_new, learned.distribute(key))
+            )
+        estimate = estimate.within(low, high)
+        numbers = self._pick(estimate)
+        numbers = grid.round(numbers, low, high) if self.options.rounded else numbers
+        values = pc.coalesce(self.implied, grid.values(numbers, self.implied.type, self.options.rounded, low, high))
+        if not self.options.needs_confidence:
+            return self._filled(values)
+        numbers = np.where(to_mask(self.implied.is_valid()), grid.measure(self.implied), numbers)
+        shifts, ends = self._possible_shifts(), calibration.interval(fitted, column, estimate, numbers)
+        if shifts.any():
+            ends = (ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit).clip(low, high)
+        typed = [
+            pc.if_else(pa.array(end == numbers), values, grid.values(end, values.type, self.options.rounded))
+            for end in ends
+        ]
+        return self._filled(values, calibration.confidence(fitted, estimate, numbers) * drift.doubt(shifts), *typed)
+
+    def _settle_labels(self, estimate: LabelEstimate) -> Filled:
+        labels, fitted = self.model.columns[self.target].labels, self.model.targets[self.target].calibration
+        assert labels is not None and fitted is not None
+        if self.target in self.model.rules.columns:
+            every_label = labels.decode(np.arange(len(labels)), self.implied.type)
+            if (allowed := self.model.rules.allowed(self.completed, self.target, self.rows, every_label)) is not None:
+                estimate = estimate.within(allowed)
+        indexes = self._pick(estimate)
+        values = pc.coalesce(self.implied, labels.decode(indexes, self.implied.type))
+        if not self.options.needs_confidence:
+            return self._filled(values)
+        implied = labels.encode(self.implied)
+        indexes = np.where(implied >= 0, implied, indexes)
+        confidence = calibration.confidence(fitted, estimate, indexes) * drift.doubt(self._possible_shifts())
+        if (is_new := self._has_unseen_key()).any():  # the other cells may still tell, so the two count alike
+            confidence = np.where(is_new, (confidence + self._constant().confidence(indexes)) / 2, confidence)
+        return self._filled(values, confidence)
+
+    def _settle_texts(self, estimate: TextEstimate) -> Filled:
+        return self._filled(pc.coalesce(self.implied, estimate.point().cast(self.implied.type)), estimate.confidence())
+
+    def _pick(self, estimate: NumberEstimate | LabelEstimate) -> np.ndarray:
+        if self.draw is None:
+            return estimate.point()
+        salt = hash_text(self.target)
+        key = mix(mix(np.array([salt], np.uint64), self.options.seed), self.draw.number)
+        return estimate.draw(uniform(mix(self.draw.keys[self.rows], salt)), key)
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """On the grid's scale. Where rules and series disagree, the upper bound holds."""
+        grid, series = self.model.columns[self.target].grid, self.model.series
+        low, high = self.model.rules.bounds(self.completed, self.target, self.rows)
+        if grid is not None and not grid.is_plain:
+            low, high = (grid.measure(pa.array(end, mask=np.isinf(end))) for end in (low, high))
+            low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+        if series is not None:
+            earlier, later = series.bounds(self.readable, self.target, self.rows)
+            low, high = np.maximum(low, earlier), np.minimum(high, later)
+        return np.minimum(low, high), high
+
+    def _needs_spread(self) -> bool:
+        return self.options.needs_confidence or self.draw is not None
+
+    def _has_unseen_key(self) -> np.ndarray:
+        """Predictors have learned the target by heart from its key, so their certainty does not carry over to a new one."""
+        return self.model.rules.has_unseen_key(self.completed, self.target, self.rows)
+
+    def _constant(self) -> Any:
+        return self.model.predictors["constant"].folds[0][self.target].estimate(len(self.rows))
+
+    def _possible_shifts(self) -> np.ndarray:
+        return drift.possible_shift(self.model.targets[self.target].drift, self.readable, self.model.columns, self.rows)
+
+    def _filled(self, values: pa.Array, confidence: np.ndarray | None = None, *ends: pa.Array) -> Filled:
+        blend = self.model.targets[self.target].blend
+        is_constant = blend is not None and (
+            "constant" in blend.weights if self.draw is None else blend.spread == "constant"
+        )
+        method = pa.repeat(pa.scalar("constant" if is_constant else "model", TEXT), len(values))
+        low, high = ends or (pa.nulls(len(values), values.type),) * 2
+        return Filled(values, pa.array(np.ones(len(values)) if confidence is None else confidence), low, high, method)

@@ -1,0 +1,93 @@
+"""Fits what sits on top of a trained network: the sharpness of its probabilities, its texts' confidence, its posteriors."""
+
+import numpy as np
+
+from ...steps import Progress, Steps
+from ...table.hashing import mix
+from ...table.metrics import main_score
+from ..base import Task
+from ..confidence import fit_confidence
+from ..posterior import Posterior
+from ..residuals import fit_sharpness, sharpened
+from .category import CategoryCodec
+from .cells import Cells
+from .network.model import Network
+from .number import NumberCodec
+from .predicting import row_tokens
+from .predictor import Transformer
+from .probing import probe, visible_without
+from .recipe import EFFORTS
+from .text.codec import TextCodec
+from .text.writing import choose_search, write_texts
+from .tilting import design_matrix, fit_posterior
+
+MAX_CELLS = 16_000  # over all targets
+MAX_TEXT_TOKENS = 18_000
+MIN_POSTERIOR_ROWS = 1_000
+POSTERIOR_TOKENS = 400_000
+MAX_PROBABILITIES = 2**24
+TEXT_WEIGHT = 4  # an overlap varies far less than a coin with the same mean, so each row counts as this many
+
+
+def known_rows(cells: Cells, index: int, among: np.ndarray | None, limit: int) -> np.ndarray:
+    """Those `among` the mask, if any are. In a fixed random order, since a panel's rows are sorted."""
+    known, classes = cells.known[:, index], len(cells.layout.shapes[index].shares)
+    rows = np.flatnonzero(known if among is None or not among[known].any() else known & among)
+    return rows[np.argsort(mix(rows.astype(np.uint64)))][: min(limit, MAX_PROBABILITIES // max(1, classes))]
+
+
+def calibrate(transformer: Transformer, network: Network, cells: Cells, task: Task) -> Steps[None]:
+    """Sets the transformer's sharpness and text confidence from the validation rows."""
+    layout = transformer.layout
+    limit = max(200, MAX_CELLS // len(layout.targets()))
+    rows = {index: known_rows(cells, index, task.split.folds[0], limit) for index in layout.targets()}
+    wanted = {index: rows[index] for index in layout.targets("number", "category")}
+    probes = yield from probe(
+        network, cells, wanted, lambda own, index: visible_without(cells, transformer.joint, own, index)
+    )
+    for index, own in rows.items():
+        name = layout.columns[index].name
+        if index in probes:
+            transformer.sharpness[name] = fit_sharpness(probes[index].probabilities, cells.codes[own, index])
+        else:
+            transformer.text_confidence[name] = yield from _fit_text_confidence(transformer, network, cells, index, own)
+
+
+def _fit_text_confidence(
+    transformer: Transformer, network: Network, cells: Cells, index: int, rows: np.ndarray
+) -> Steps[list[list[float]]]:
+    column = cells.layout.columns[index]
+    assert isinstance(column.codec, TextCodec)
+    rows = rows[: max(100, int(MAX_TEXT_TOKENS / (4 + column.codec.mean_tokens)))]
+    truth, visible = cells.values[column.name].take(rows), visible_without(cells, transformer.joint, rows, index)
+    fits = []
+    for effort in (EFFORTS["normal"], EFFORTS["fast"]):
+        search = choose_search(effort.candidates if transformer.architecture.distributions else 1, column.codec)
+        texts, signals = yield from write_texts(
+            network, cells, index, rows, visible, mix(rows.astype(np.uint64)), search
+        )
+        overlaps = main_score("text", texts, truth)[1].cells
+        assert overlaps is not None
+        fits.append(fit_confidence(signals, overlaps, TEXT_WEIGHT))
+    return fits
+
+
+def fit_posteriors(
+    transformer: Transformer, network: Network, cells: Cells, targets: list[str]
+) -> Steps[dict[str, Posterior]]:
+    def midway_through_a_draw(rows: np.ndarray, index: int) -> np.ndarray:
+        """In a draw a row's other gaps are filled one by one, so the posterior must meet every stage of that."""
+        random, visible = np.random.default_rng(index), visible_without(cells, transformer.joint, rows, index)
+        return visible | cells.known[rows] & (random.random(visible.shape) < random.uniform(-0.5, 1.5, (len(rows), 1)))
+
+    indexes = [i for i in cells.layout.targets("number", "category") if cells.layout.columns[i].name in targets]
+    limit = max(MIN_POSTERIOR_ROWS, POSTERIOR_TOKENS // row_tokens(cells) // max(1, len(indexes)))
+    rows, posteriors = {index: known_rows(cells, index, None, limit) for index in indexes}, {}
+    for index, found in (yield from probe(network, cells, rows, midway_through_a_draw)).items():
+        column, classes = cells.layout.columns[index], cells.codes[rows[index], index]
+        assert isinstance(column.codec, NumberCodec | CategoryCodec)
+        design = design_matrix(cells, rows[index], found.views[found.examples], found.vectors)
+        probabilities = sharpened(found.probabilities, transformer.sharpness[column.name])
+        posteriors[column.name] = fit_posterior(design, probabilities, classes, column.codec)
+        yield Progress("Scoring", 1)
+    return posteriors

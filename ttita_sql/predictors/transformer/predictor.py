@@ -1,0 +1,69 @@
+"""The transformer as a predictor. PyTorch is imported only once it trains or predicts."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import field
+
+from ...steps import Steps
+from ..base import Predictor, Query, Task
+from ..estimates import Estimate
+from ..posterior import Posterior
+from .layout import Layout
+from .network.shapes import Architecture
+from .recipe import HYPERPARAMETERS
+
+if TYPE_CHECKING:
+    import torch
+
+    from .network.model import Network
+
+# In a smaller table without text, the network did not improve the other predictors' blend by enough to wait for it.
+MIN_ROWS = 1_200
+
+
+class Transformer(Predictor):
+    layout: Layout
+    architecture: Architecture
+    joint: bool  # targets are inputs for each other
+    weights: dict[str, np.ndarray]
+    steps: int = 0  # that the training took before `finish`
+    # The rest is by target. First, the power of the predicted probabilities that fitted the validation rows best.
+    sharpness: dict[str, float] = field(default_factory=dict)
+    # Logistic weights for a text's confidence: first when it is chosen among candidates, then when it is greedy.
+    text_confidence: dict[str, list[list[float]]] = field(default_factory=dict)
+    posteriors: dict[str, Posterior] = field(default_factory=dict)
+
+    @classmethod
+    def suits(cls, task: Task, target: str) -> bool:
+        options = task.options
+        is_asked_for = options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in options.options)
+        if is_asked_for or any(column.kind == "text" for column in task.columns.values()):
+            return True
+        return options.effort != "fast" and (options.effort == "best" or len(task.table) >= MIN_ROWS)
+
+    @classmethod
+    def fit(cls, task: Task) -> Steps["Transformer"]:
+        from .training import train
+
+        return train(task)
+
+    def finish(self, task: Task) -> Steps["Transformer"]:
+        from .training import finish_training
+
+        return finish_training(self, task)
+
+    def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
+        from .estimating import estimate_cells
+
+        return estimate_cells(self, query)
+
+    @property
+    def quoted_keys(self) -> list[str]:
+        return [column.name for column in self.layout.columns]
+
+    @cached_property
+    def networks(self) -> dict["torch.device", "Network"]:
+        """The network on each device where it has run."""
+        return {}
