@@ -52,9 +52,10 @@ def find_rules(
 def _search(
     sample: Sample, precisions: Mapping[str, Precision], declared: list[Constraint], entity: str | None
 ) -> Steps[tuple[list[Lookup], list[Constraint]]]:
-    from .bound_search import find_forced_values, find_orders
+    from .forced_search import find_forced_values
     from .formula_search import FormulaSearch
     from .lookup_search import LookupSearch
+    from .order_search import find_orders
 
     def are_new(rules: list[Constraint]) -> list[Constraint]:
         said = [(rule.kind, set(rule.columns)) for rule in declared]
@@ -63,8 +64,8 @@ def _search(
     found = are_new((yield from part_of(FormulaSearch(sample, precisions).run(), LABEL, 0.05, 0.4)))
     formulas = [*(rule for rule in declared if rule.kind == "formula"), *found]
     lookups = yield from part_of(LookupSearch(sample, precisions, formulas, entity).run(), LABEL, 0.4, 0.75)
-    orders = yield from part_of(find_orders(sample, precisions), LABEL, 0.75, 0.8)
-    forced = yield from part_of(find_forced_values(sample, [*lookups, *formulas]), LABEL, 0.8, 0.85)
+    orders = yield from part_of(find_orders(sample, precisions, formulas), LABEL, 0.75, 0.8)
+    forced = yield from part_of(find_forced_values(sample, lookups, formulas), LABEL, 0.8, 0.85)
     return lookups, [*found, *are_new(forced), *are_new(orders)]
 
 

@@ -13,17 +13,19 @@ from .precision import Precision
 from .readings import Readings, part_of_table
 from .regression import SPARE_ROWS, Fit, least_squares, trimmed
 from .sample import Sample
-from .snapping import Constant, simplest, snapped
+from .snapping import Constant, Leeway, simplest, snapped
 from .sql_text import expression_text
 
 FITTED_ROWS = 3_000
-STANDARD_ERRORS = (8.0, 2.0, 0.2)  # how far a constant may be from its fit: the plainest is tried first
+# How far a constant may be from its fit. The widest gives the plainest constants, and is tried first.
+LEEWAYS = (Leeway(8.0, 1e-5), Leeway(8.0, 1e-14), Leeway(2.0, 1e-14), Leeway(0.2, 1e-14))
 ORIENTATIONS = 3  # how many of a formula's columns are tried as its result
 
 # Set by reading what was found in the tables of R's packages, and in random and shuffled tables.
 LEAST_HOLDS = 0.95
 LEAST_HOLDS_OF_UNUSUAL = 0.9  # among the rows whose result is not the usual one, such as zero
 MOST_ROUNDING = 0.1  # as a share of the result's usual distance from its median
+MOST_ROUNDING_OF_FREE_FIT = 0.002
 DISTINCT_ROWS_PER_CONSTANT = 4
 SAME_HOLDS = 0.005  # a plainer formula wins unless it holds less often by this much
 
@@ -110,7 +112,11 @@ class FormulaFitter:
         if unusual.sum() < SPARE_ROWS or kept[unusual].mean() < LEAST_HOLDS_OF_UNUSUAL:
             return False
         low, high = readings.range(equation.difference, equation.rounded)
-        if not np.median((high - low)[unusual]) / 2 <= MOST_ROUNDING * np.median(distances[unusual]):
+        # With several free constants, a coarse fit is a good regression or the first terms of a curve's series.
+        plain_digits = 0 if len(equation.rounded) > 1 else 2
+        is_free = sum(constant.digits > plain_digits for constant in draft.constants[:-1]) > 1
+        most_rounding = MOST_ROUNDING_OF_FREE_FIT if is_free else MOST_ROUNDING
+        if not np.median((high - low)[unusual]) / 2 <= most_rounding * np.median(distances[unusual]):
             return False
         # Any few distinct rows lie on some plane, however often they are repeated.
         cells = np.stack([readings.numbers(name)[kept] for name in equation.columns], axis=1)
@@ -140,13 +146,13 @@ def _robust_fit(result: np.ndarray, features: np.ndarray) -> Fit | None:
 def _sums(result: np.ndarray, features: np.ndarray, terms: list[Expression]) -> Iterator[Draft]:
     if (fit := _robust_fit(result, features)) is None:
         return
-    for standard_errors in STANDARD_ERRORS:
-        coefficients = snapped(result, features, fit, standard_errors)
+    for leeway in LEEWAYS:
+        coefficients = snapped(result, features, fit, leeway)
         if any(each.value == 0 for each in coefficients):
             continue
         offsets = (result - features @ [each.value for each in coefficients])[fit.inliers]
-        tolerance = standard_errors * offsets.std() / np.sqrt(len(offsets)) + 1e-14 * np.abs(result[fit.inliers]).max()
-        intercept = simplest(offsets.mean(), tolerance)
+        error, size = offsets.std() / np.sqrt(len(offsets)), np.abs(result[fit.inliers]).mean()
+        intercept = simplest(offsets.mean(), leeway.around(size, error))
         parts = [(each, each.without_sign().times(term)) for each, term in zip(coefficients, terms, strict=True)]
         if intercept.value:
             parts.append((intercept, intercept.without_sign().alone()))
@@ -162,15 +168,16 @@ def _products(result: np.ndarray, features: np.ndarray, terms: list[Expression])
         return
     halves = [Constant(float(np.rint(2 * each) / 2)) for each in fit.coefficients]
     is_near_halves = np.abs(fit.coefficients - [each.value for each in halves]).max() < 0.05
-    for standard_errors in STANDARD_ERRORS:
-        exponents = halves if is_near_halves else snapped(logged_result, logged, fit, standard_errors)
+    for leeway in LEEWAYS:
+        exponents = halves if is_near_halves else snapped(logged_result, logged, fit, leeway)
         powers = [each.value for each in exponents]
         products = np.prod(features**powers, axis=1)[fit.inliers]
         slope = products @ result[fit.inliers] / (products @ products)
         error = np.std(result[fit.inliers] - slope * products) / np.linalg.norm(products)
-        if 0 in powers or not np.isfinite(slope + error):
+        is_plain = all(abs(power) == 1 for term, power in zip(terms, powers, strict=True) if not term.name)
+        if 0 in powers or not is_plain or not np.isfinite(slope + error):
             continue
-        factor = simplest(slope, standard_errors * error)
+        factor = simplest(slope, leeway.around(slope, error))
         above = [term**power for term, power in zip(terms, powers, strict=True) if power > 0]
         below = [term**-power for term, power in zip(terms, powers, strict=True) if power < 0]
         top = factor.times(reduce(mul, above)) if above else factor.alone()

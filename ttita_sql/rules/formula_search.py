@@ -130,7 +130,9 @@ class FormulaSearch:
             self.steps_left -= len(fits)
             if logarithms:
                 self._note_product(names[place], result, others, fits)
-            if terms := _exact_terms(result, others, fits[-1]):
+            terms = _exact_terms(result, others, fits[-1])
+            # Several factors of one column would imitate any curve.
+            if terms and not (logarithms and len({term.columns[0] for term in terms}) < len(terms)):
                 proposals.append(Proposal([column(names[place]), *terms], is_product=logarithms))
         return proposals
 

@@ -8,7 +8,7 @@ from .fingerprints import UNKNOWN
 from .lookups import Tally, distinct, is_settled
 
 # Set by reading what was found in the tables of R's packages, and in random and shuffled tables.
-LEAST_HOLDS = 0.9
+LEAST_RIGHT = 0.9  # of the tested rows, where a key whose rows disagree gives no answer
 MOST_ERRORS_BESIDE_CHANCE = 0.06  # as a share of the errors of always answering with the commonest value
 LEAST_SURPRISE = 20.0  # in nats: shuffled rows would agree this well about twice in a billion trials
 
@@ -22,10 +22,9 @@ class Trial(NamedTuple):
     right: np.ndarray  # and the fill is its value
     chance_errors: int
     surprise: float
-    disputed_keys: float  # the share of repeated keys that have two values
 
     @classmethod
-    def of(cls, keys: np.ndarray, values: np.ndarray, needs_unanimity: bool = False) -> "Trial":
+    def of(cls, keys: np.ndarray, values: np.ndarray) -> "Trial":
         tally = Tally.of(keys, values)
         rows = np.flatnonzero((keys != UNKNOWN) & (values != UNKNOWN))
         places = np.unique(keys[rows], return_inverse=True)[1]
@@ -38,14 +37,12 @@ class Trial(NamedTuple):
         tested, kept, answered, right = np.zeros((4, len(keys)), bool)
         tested[rows] = others > 0
         kept[rows] = is_right & (2 * agreeing > others)
-        answered[rows] = is_settled(agreeing, others, needs_unanimity)
+        answered[rows] = is_settled(agreeing, others, needs_unanimity=False)
         right[rows] = answered[rows] & is_right
 
-        repeated = tally.totals > 1
-        disputed = (tally.counts < tally.totals)[repeated]
         chance_errors = int(answered.sum() - distinct(values[answered])[2].max(initial=0))
         surprise = _surprise(tally, values[tested])
-        return cls(tested, kept, answered, right, chance_errors, surprise, disputed.sum() / max(1, len(disputed)))
+        return cls(tested, kept, answered, right, chance_errors, surprise)
 
     @property
     def errors(self) -> int:
@@ -62,7 +59,8 @@ class Trial(NamedTuple):
 
     @property
     def is_accurate(self) -> bool:
-        return self.holds >= LEAST_HOLDS and self.errors <= MOST_ERRORS_BESIDE_CHANCE * self.chance_errors
+        is_mostly_right = self.right.sum() >= LEAST_RIGHT * self.tested.sum()
+        return is_mostly_right and self.errors <= MOST_ERRORS_BESIDE_CHANCE * self.chance_errors
 
     @property
     def is_convincing(self) -> bool:

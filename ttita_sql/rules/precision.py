@@ -17,11 +17,13 @@ ON_STEP_SHARE = 0.995  # a few stray values do not make a column finer
 FEWEST_ROUND_VALUES = 20  # fewer distinct values may all be multiples of ten without having been rounded
 
 # Relative errors that are no rounding: of our own float arithmetic, of the arithmetic that made a DOUBLE,
-# and of a value that was once a FLOAT or was printed with seven digits.
+# and of a value that was once a FLOAT.
 ARITHMETIC_NOISE = 2.0**-50
 DOUBLE_NOISE = 1e-12
-FLOAT_NOISE = 1e-6
+FLOAT_NOISE = 3e-7
 FINEST_CHOSEN_STEP = 1e-4  # more decimals than this are usually a count of significant digits
+FEWEST_PRINTED_DIGITS = 7
+DIGITS_CHECKED = 100
 MOST_STEPS_IN_A_FLOAT = 2.0**43  # leaves ten of a float's 53 bits for the errors of a long sum
 DIGITS = decimal.Context(prec=100, rounding=decimal.ROUND_HALF_UP, traps=[])
 
@@ -32,6 +34,7 @@ class Precision(Stored):
     step: float  # 0 for a column that is not rounded
     noise: float
     spread: float  # the standard deviation
+    typical: float  # the median size
     least: float | None  # 0 for a column that is never negative, and one step if it is never zero either
 
     @classmethod
@@ -39,20 +42,18 @@ class Precision(Stored):
         known = array.drop_null()
         numbers = as_numbers(known)
         if not len(numbers):
-            return cls(_resolution(array.type), FLOAT_NOISE, 0.0, None)
+            return cls(_resolution(array.type), FLOAT_NOISE, 0.0, 0.0, None)
         largest = np.abs(numbers).max() or 1.0  # dividing by it keeps the squares finite
         spread = float(np.std(numbers / largest) * largest)
+        typical = float(np.quantile(np.abs(numbers), 0.5, method="lower"))
         if is_time(array.type):
-            return cls(_time_step(known), ARITHMETIC_NOISE, spread, None)
+            return cls(_time_step(known), ARITHMETIC_NOISE, spread, typical, None)
         is_float = not _resolution(array.type)
         was_single = is_float and _were_single_floats(numbers)
         step = _number_step(numbers, was_single) or _resolution(array.type)
-        if is_float:
-            noise = FLOAT_NOISE if was_single or step < FINEST_CHOSEN_STEP else DOUBLE_NOISE
-        else:
-            noise = ARITHMETIC_NOISE
+        noise = _float_noise(numbers, step, was_single) if is_float else ARITHMETIC_NOISE
         least = None if numbers.min() < 0 else min(step, float(numbers.min()))
-        return cls(step, noise, spread, least)
+        return cls(step, noise, spread, typical, least)
 
     def is_beyond_float(self, numbers: np.ndarray) -> np.ndarray:
         is_exact_type = self.noise == ARITHMETIC_NOISE
@@ -60,7 +61,10 @@ class Precision(Stored):
 
     def margin(self, numbers: np.ndarray, is_rounded: bool) -> np.ndarray:
         """How far the true values may be from the written ones."""
-        noise = np.where(self.is_beyond_float(numbers), 0.0, self.noise * np.abs(numbers))
+        if self.noise == ARITHMETIC_NOISE:
+            noise = np.where(self.is_beyond_float(numbers), 0.0, self.noise * np.abs(numbers))
+        else:  # a small float may be the difference of two large ones, and has their noise
+            noise = self.noise * (np.abs(numbers) + self.typical)
         return noise + self.step / 2 if is_rounded else noise
 
     def round(self, numbers: np.ndarray) -> np.ndarray:
@@ -84,8 +88,20 @@ def _resolution(arrow_type: pa.DataType) -> float:
 
 
 def _were_single_floats(numbers: np.ndarray) -> bool:
+    """Whether they were stored as FLOAT once, and perhaps printed with nine digits or more since."""
     with np.errstate(over="ignore"):
-        return bool((numbers.astype(np.float32) == numbers).all() and (numbers * 256 % 1 != 0).any())
+        are_near = np.abs(numbers.astype(np.float32) - numbers) <= 5e-9 * np.abs(numbers)
+        return bool(are_near.all() and (numbers % (1 / 256) != 0).any())
+
+
+def _float_noise(numbers: np.ndarray, step: float, was_single: bool) -> float:
+    if was_single:
+        return FLOAT_NOISE
+    if step >= FINEST_CHOSEN_STEP:
+        return DOUBLE_NOISE
+    mantissas = (f"{number:.14e}".partition("e")[0] for number in np.abs(numbers[:DIGITS_CHECKED]))
+    digits = max(len(mantissa.rstrip("0")) - 1 for mantissa in mantissas)
+    return max(DOUBLE_NOISE, 10.0 ** (1 - max(digits, FEWEST_PRINTED_DIGITS)))
 
 
 def _number_step(numbers: np.ndarray, was_single: bool) -> float:

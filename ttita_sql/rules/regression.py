@@ -11,6 +11,8 @@ LEAST_SURPRISE = 5.0  # in nats, of a term's fit under chance
 LEAST_STEP_SHARE = 0.02  # of the remaining variance, that a term must explain to be tried
 LEAST_FINAL_SHARE = 0.3  # and to be kept: in an exact formula, leaving any term out multiplies the residuals
 TRIMMING_BELOW = 0.2  # the unexplained share of variance from which the worst rows count as dirt
+USUAL_SHARE = 0.85
+OUTLIER_DISTANCE = 2.5  # times the residual that the usual share of rows stay below
 EXACT = 1e-11  # residuals below this share of the result's spread are the noise of floats
 
 
@@ -28,7 +30,8 @@ def least_squares(result: np.ndarray, features: np.ndarray, terms: list[int], in
     chosen = features[:, terms]
     inliers = inliers & ~np.isnan(chosen).any(axis=1) & ~np.isnan(result)
     centered, offsets = chosen - chosen[inliers].mean(axis=0), result - result[inliers].mean()
-    lengths = np.linalg.norm(centered[inliers], axis=0) + np.finfo(float).tiny
+    lengths = np.linalg.norm(centered[inliers], axis=0)
+    lengths[lengths == 0] = 1
     left, singular, right = np.linalg.svd(centered[inliers] / lengths, full_matrices=False)
     inverse = right.T / np.maximum(singular, EXACT) / lengths[:, None]  # [terms, terms]
     coefficients = inverse @ (left.T @ offsets[inliers])
@@ -44,7 +47,10 @@ def trimmed(result: np.ndarray, features: np.ndarray, fit: Fit, rounds: int) -> 
     for _ in range(rounds):
         distances = np.abs(fit.residuals)
         known = np.sort(distances[~np.isnan(distances)])
-        inliers = distances <= 2.5 * known[int(0.85 * len(known))] + EXACT * np.std(result[fit.inliers])
+        if len(known) < len(fit.terms) + SPARE_ROWS:
+            break
+        usual = known[int(USUAL_SHARE * len(known))]
+        inliers = distances <= OUTLIER_DISTANCE * usual + EXACT * np.std(result[fit.inliers])
         if np.array_equal(inliers, fit.inliers):
             break
         fit = least_squares(result, features, fit.terms, inliers)

@@ -40,8 +40,15 @@ class Constant(NamedTuple):
         return number(self.numerator) if self.denominator == 1 else number(self.numerator) / number(self.denominator)
 
 
+class Leeway(NamedTuple):
+    standard_errors: float
+    share: float
+
+    def around(self, size: float, standard_error: float) -> float:
+        return self.standard_errors * standard_error + self.share * abs(size)
+
+
 def simplest(value: float, tolerance: float) -> Constant:
-    tolerance += 1e-14 * abs(value)
     if abs(value) <= tolerance:
         return Constant(0.0)
     near = (each for each in _simple_constants(abs(value)) if abs(each.value - abs(value)) <= tolerance)
@@ -60,13 +67,14 @@ def _simple_constants(value: float) -> Iterator[Constant]:
             yield from (constant for unit in UNITS for constant in (Constant(unit), Constant(1.0, unit)))
 
 
-def snapped(result: np.ndarray, features: np.ndarray, fit: Fit, standard_errors: float) -> list[Constant]:
+def snapped(result: np.ndarray, features: np.ndarray, fit: Fit, leeway: Leeway) -> list[Constant]:
     """A constant for each feature. The surest is fixed first, and the others are then fitted again."""
     constants = {}
     while fit.terms:
         surest = int(np.argmax(np.abs(fit.coefficients) / fit.errors))
         term = fit.terms[surest]
-        constants[term] = simplest(fit.coefficients[surest], standard_errors * fit.errors[surest])
+        value = fit.coefficients[surest]
+        constants[term] = simplest(value, leeway.around(value, fit.errors[surest]))
         result = result - constants[term].value * features[:, term]
         fit = least_squares(result, features, [other for other in fit.terms if other != term], fit.inliers)
     return [constants[term] for term in sorted(constants)]
