@@ -17,6 +17,7 @@ from .values import as_numbers, is_number, is_string
 LEAST_PLACED = 0.9  # the share of rows that need an entity and a period of their own
 LEAST_DENSITY = 0.1  # the share of all entities' periods that the rows of a panel fill
 LEAST_UNEVEN_DENSITY = 0.25  # likewise where the periods are not evenly spaced, as visits after 1, 2, 4 and 8 weeks
+FEWEST_ENTITIES_AT_ONCE = 2.5  # on average, for uneven periods to be a schedule that entities share
 MAX_PERIODS, MAX_ENTITIES = 24, 24
 MAX_ROWS = 10_000
 YEARS = (1500, 2200)
@@ -52,7 +53,8 @@ class Candidate(NamedTuple):
         """Whether the rows follow a schedule, and are not events that happen at any time."""
         if self.period.is_even:
             return self.density >= LEAST_DENSITY
-        return self.entity is not None and self.entity.size > 2 and self.density >= LEAST_UNEVEN_DENSITY
+        is_shared = len(self.period.codes) >= FEWEST_ENTITIES_AT_ONCE * self.period.size
+        return is_shared and self.density >= LEAST_UNEVEN_DENSITY
 
 
 def find_candidates(table: Table, kinds: Mapping[str, str]) -> list[Candidate]:

@@ -102,7 +102,7 @@ def _trials(cells: Cells, columns: Mapping[str, Column], measure: Measure, plain
     is_clear = bool(in_row) and in_row[0].loss < plain_loss - CLEAR_GAIN
     trials = [trial for trial in in_row[:MAX_COLUMN_ANCHORS] if is_clear and trial.loss < plain_loss - SOME_GAIN]
     if cells.place is not None:
-        in_series = [LineAnchor(0)] if measure.kind == "angle" else [LineAnchor(0), LevelAnchor()]
+        in_series: list[Anchor] = [LineAnchor(0)] if measure.kind == "angle" else [LineAnchor(0), LevelAnchor()]
         trials += [trial for trial in map(tried, in_series) if np.isfinite(trial.loss)]
     return sorted(trials, key=lambda trial: trial.loss)
 

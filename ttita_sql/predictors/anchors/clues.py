@@ -155,5 +155,9 @@ def _log_size(sizes: np.ndarray) -> np.ndarray:
     return np.column_stack([np.log(np.where(is_zero, np.nan, sizes)), is_zero])
 
 
-def _extended(clues: Clues, **blocks: list[np.ndarray]) -> Clues:
-    return clues._replace(**{name: np.column_stack([getattr(clues, name), *more]) for name, more in blocks.items()})
+def _extended(clues: Clues, offsets: list[np.ndarray], context: list[np.ndarray], doubts: list[np.ndarray]) -> Clues:
+    return clues._replace(
+        offsets=np.column_stack([clues.offsets, *offsets]),
+        context=np.column_stack([clues.context, *context]),
+        doubts=np.column_stack([clues.doubts, *doubts]),
+    )

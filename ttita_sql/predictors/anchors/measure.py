@@ -10,12 +10,15 @@ MAX_LEVEL = 1e30  # so that sums and squares of wild values stay finite
 MAX_LOGARITHM = 700  # the exponential of more overflows
 
 
-class Measure(Stored, frozen=True):
+class Measure(Stored):
     """Turns values into levels, on which offsets add up, and back."""
 
     kind: Literal["difference", "ratio", "angle"]
     unit: float = 1.0  # a power of two near the column's size, or the full turn of an angle
     origin: float = 0.0  # the value whose level is 0, or for a ratio, minus infinity
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.unit, self.origin))
 
     def levels(self, values: np.ndarray) -> np.ndarray:
         """NaN where a ratio meets a value at or below its origin."""
