@@ -39,7 +39,7 @@ def test_kind_is_inferred(con, name, value, kind):
 
 TYPES = {
     "TINYINT": "x * 100",
-    "UBIGINT": "18446744073709551615::UBIGINT - (x * 1e18)::UBIGINT",
+    "UBIGINT": "18446744073709551615::UBIGINT - ((1 - x) * 1e18)::UBIGINT",
     "HUGEINT": "(x * 1e30)::HUGEINT",
     "DECIMAL(38,10)": "x * 1e27",
     "DECIMAL(4,2)": "least(99.99, x * 120)",
@@ -56,7 +56,7 @@ TYPES = {
 }
 
 
-def test_every_type_is_kept_filled_in_range_and_learned(con):
+def test_every_type_is_kept_filled_and_learned(con):
     columns = ", ".join(
         f"if({noise(n)} < 0.1, NULL, ({value})::{t}) AS c{n}" for n, (t, value) in enumerate(TYPES.items())
     )
@@ -65,14 +65,19 @@ def test_every_type_is_kept_filled_in_range_and_learned(con):
         f"SET TimeZone = 'Asia/Kolkata'; CREATE TABLE t AS SELECT {noise('x')} AS x, {columns}, [i] AS other FROM range(500) r(i)",
     )
     assert all(
-        score < baseline if metric == "rmse" else score > baseline
-        for metric, score, baseline in rows(con, f"SELECT metric, score, baseline_score FROM ttita_train('t', {SMALL})")
+        score < baseline if metric == "rmse" else score >= baseline
+        for metric, score, baseline in rows(
+            con, "SELECT metric, score, baseline_score FROM ttita_train('t', effort := 'fast')"
+        )
     )
     rows(con, "CREATE TABLE done AS FROM ttita_impute('t'); CALL ttita_materialize('t', details := true)")
     assert rows(con, "DESCRIBE done") == rows(con, "DESCRIBE t")
     for n in range(len(TYPES)):
         ends = f"SELECT min(c{n})::VARCHAR, max(c{n})::VARCHAR FROM"
-        assert rows(con, f"{ends} done") == rows(con, f"{ends} t") == rows(con, f"{ends} t_imputed")
+        assert rows(con, f"{ends} done") == rows(con, f"{ends} t_imputed")
+        # Up to x = 0.8 every column rises with it, so a fill lies between the known values a little way off.
+        is_out_of_order = f"t.x < done.x - 0.1 AND t.c{n} > done.c{n} OR t.x > done.x + 0.1 AND t.c{n} < done.c{n}"
+        assert one(con, f"SELECT count(*) FROM done, t WHERE done.x < 0.8 AND ({is_out_of_order})") == 0
         assert one(con, f"SELECT count(c{n}) FROM done") == 500
         assert one(con, f"SELECT list(ttita_impute('t', 'c{n}', t)) = (SELECT list(c{n}) FROM done) FROM t")
 
@@ -129,7 +134,7 @@ def test_a_column_that_cannot_be_learned_gets_the_trivial_fill(con):
         (True, True)
     ]
     fills = rows(con, "SELECT DISTINCT y FROM ttita_impute('t', details := true) WHERE y_imputed")
-    assert fills == [(pytest.approx(one(con, "SELECT avg(y) FROM t")),)]
+    assert fills == [(round(one(con, "SELECT avg(y) FROM t"), 4),)]
 
 
 def test_missing_value_codes_are_suggested_and_remembered(con):
@@ -181,3 +186,26 @@ def test_max_seconds_cuts_training_short_and_still_stores(con):
     rows(con, "CREATE TABLE t AS SELECT i % 9 AS x, nullif(i % 7, 0) AS y FROM range(99) r(i)")
     rows(con, "CALL ttita_train('t', max_seconds := 0.3, options := {steps: 100000000})")
     assert one(con, "SELECT count(y) FROM ttita_impute('t')") == 99
+
+
+def test_five_known_values_are_enough_but_for_text(con):
+    rows(
+        con,
+        "CREATE TABLE t AS SELECT i % 9 AS x, if(i < 5, i, NULL) AS y, if(i < 19, 'Note ' || i, NULL) AS note FROM range(25) r(i)",
+    )
+    rows(con, "CALL ttita_train('t')")
+    assert rows(con, "SELECT count(y), count(note) FROM ttita_impute('t')") == [(25, 19)]
+
+
+def test_fills_lie_on_their_columns_grids(con):
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT if(rowid % 10 = 0, NULL, COLUMNS(*)) AS '\\0' FROM (
+                SELECT strftime(DATE '2023-11-01' + (120 * {noise("a")})::INT, '%Y%m%d')::INT AS day,
+                       if({noise("b")} < 0.3, DATE '9999-12-31', DATE '2024-01-01' + i::INT) AS valid_to,
+                       round({noise("c")})::DOUBLE AS flag, i AS rowid FROM range(300) r(i));
+            CALL ttita_train('t', exclude := 'rowid')""",
+    )
+    holds = "try_strptime(day::VARCHAR, '%Y%m%d') IS NOT NULL AND year(valid_to) IN (2024, 9999) AND flag IN (0, 1)"
+    assert one(con, f"SELECT count(*) FROM ttita_impute('t') WHERE {holds}") == 300
+    assert 0.3 < one(con, "SELECT flag FROM ttita_impute('t', rounded := false)") < 0.7

@@ -99,6 +99,7 @@ def cleaned(texts, **others):
         ("reply", [f"Contact: u{number}@example.com" for number in integers(1, 30)], "key"),
         ("delivery", [f"Leave it behind the bins at {n} Mill Lane, please" for n in integers(1, 30)], "text"),
         ("status", [f"Assigned to {name}" for name in choices(PEOPLE[:12])], "text"),
+        ("note", [f"{name} has asthma" for name in PEOPLE], "text"),
         ("where", choices(["San Jose", "Santa Ana", "Fort Wayne", "Los Angeles", "Saint Paul"]), "category"),
         (
             "shade",

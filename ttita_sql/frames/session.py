@@ -120,6 +120,7 @@ def open_frame(frame: Frame, model: ModelCopy | None = None) -> Iterator[Session
     try:
         with duckdb.connect() as connection:
             register(connection)
+            connection.execute("SET enable_progress_bar = false")  # training and filling show their own
             if model:
                 model.install(connection)
             _create_view(connection, frame.table, uses_enums=model is None)
@@ -147,7 +148,7 @@ def as_sql_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def unwrapped(error: Exception) -> str | None:
     """The message of the TtitaError that DuckDB has wrapped in its own, if it has."""
-    ours = re.search(r"TtitaError: (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL)
+    ours = re.search(r"(?:TtitaError|UnlearnableColumn): (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL)
     return ours[1] if ours else None
 
 

@@ -11,7 +11,7 @@ from ..table.column import NUMERIC_KINDS, Column
 from ..table.grids import Grid
 from ..table.labels import Labels
 from ..table.privacy import Privacy
-from ..table.profile import MIN_KNOWN, ColumnProfile
+from ..table.profile import MIN_KNOWN_TEXTS, ColumnProfile
 from ..table.scale import Scale
 from ..table.table import Table
 from ..table.values import without_blanks
@@ -73,7 +73,7 @@ def without_private_details(table: Table, columns: Mapping[str, Column], targets
         others = {other: array for other, array in table.columns.items() if other != name}
         privacy = columns[name].privacy = Privacy.fit(table[name], others)
         cleaned[name] = without_blanks(privacy.keep_own_details(table[name], list(others.values())))
-        if np.count_nonzero(cleaned[name].is_valid()) < MIN_KNOWN / 2:
+        if np.count_nonzero(cleaned[name].is_valid()) < MIN_KNOWN_TEXTS / 2:
             raise UnlearnableColumn(
                 name, f"Column {name!r} holds little but addresses and long numbers, which are never generated."
             )

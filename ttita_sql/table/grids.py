@@ -1,5 +1,6 @@
 """The values that a column of numbers or times could hold, and a scale on which they can be averaged."""
 
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -70,7 +71,7 @@ class Grid(Stored):
     def step(self) -> float:
         """The least distance between two values on the measured scale, or 0 in a continuous column."""
         if self.lattice is None and self.levels is not None and len(self.levels) > 1:
-            return float(np.diff(self.levels / 2).min() * 2)
+            return min(2 * float(np.diff(self.levels / 2).min()), sys.float_info.max)
         return self.lattice.step if self.lattice else 0.0
 
     def measure(self, array: pa.Array) -> np.ndarray:
@@ -106,10 +107,11 @@ class Grid(Stored):
         """Pairs of points around each number. A later pair is preferred, and NaN is no point."""
         pairs = [self.lattice.neighbours(numbers)] if self.lattice else []
         if self.levels is not None:
-            gaps = np.diff(self.levels / 2) if len(self.levels) > 1 else np.zeros(1)
+            half_gaps = np.diff(self.levels / 2) if len(self.levels) > 1 else np.zeros(1)
             is_flag = self.levels.tolist() == [0, 1]
             # Further out than half a gap, the table has grown beyond the levels that training saw.
-            is_near = is_flag | ((numbers + gaps[0] >= self.levels[0]) & (numbers - gaps[-1] <= self.levels[-1]))
+            lowest, highest = float(self.levels[0]) - float(half_gaps[0]), float(self.levels[-1]) + float(half_gaps[-1])
+            is_near = is_flag | ((numbers >= lowest) & (numbers <= highest))
             below, above = neighbours_among(self.levels, numbers)
             pairs.append((np.where(is_near, below, np.nan), np.where(is_near, above, np.nan)))
         return pairs

@@ -25,7 +25,8 @@ from .values import (
     plain,
 )
 
-MIN_KNOWN = 20
+MIN_KNOWN = 5
+MIN_KNOWN_TEXTS = 20
 # A group of rows in which a column is never known shows that it does not apply there, on these conditions.
 MIN_GROUP_ROWS = 10
 CHANCE_LEVEL = 1e-3  # shared among all the groups and columns of a table
@@ -62,8 +63,9 @@ class ColumnProfile:
     def why_not_filled(self) -> str | None:
         if self.kind not in FILLABLE:
             return self.reason
-        if self.known_count < MIN_KNOWN:
-            return f"has only {self.known_count} known values, and training needs {MIN_KNOWN}"
+        needed = MIN_KNOWN_TEXTS if self.kind == "text" else MIN_KNOWN
+        if self.known_count < needed:
+            return f"has only {self.known_count} known values, and training needs {needed}"
         return None
 
     def suspected_codes(self) -> list[str]:
