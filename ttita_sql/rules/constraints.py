@@ -19,7 +19,13 @@ class Comparison(Stored, tag="comparison"):
     left: Expression
     sign: str  # '=', '>=' or '>'
     right: Expression
-    rounded: list[str] = msgspec.field(default_factory=list)  # an equation may be off by these columns' rounding
+    # The rest is for equations. First, the columns by whose rounding it may be off.
+    rounded: list[str] = msgspec.field(default_factory=list)
+    # Its columns in the order in which to estimate them, and those that cannot make up just any remainder.
+    order: list[str] = msgspec.field(default_factory=list)
+    strict: list[str] = msgspec.field(default_factory=list)
+    # If some rows break it, the range outside which a column's solution shows that another cell is wrong.
+    plausible: dict[str, tuple[float, float]] = msgspec.field(default_factory=dict)
 
     @cached_property
     def difference(self) -> Expression:
@@ -53,6 +59,10 @@ class Comparison(Stored, tag="comparison"):
             return high > 0
         return (high >= 0) & (low <= 0) if self.sign == "=" else high >= 0
 
+    def is_plausible(self, name: str, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        least, greatest = self.plausible.get(name, (-np.inf, np.inf))
+        return (high >= least) & (low <= greatest)
+
     def range_of(self, name: str, readings: Readings) -> Interval:
         """Where the column must lie for the comparison to hold."""
         if (solution := self.solution(name, readings)) is None:
@@ -61,7 +71,10 @@ class Comparison(Stored, tag="comparison"):
         if self.sign == "=":
             low, high = readings.range(solution, self.rounded)
             margin = precision.step / 2 if name in self.rounded else 0.0
-            return Interval(low - margin, high + margin)
+            is_plausible = self.is_plausible(name, low, high)
+            return Interval(
+                np.where(is_plausible, low - margin, -np.inf), np.where(is_plausible, high + margin, np.inf)
+            )
         low, high = readings.range(solution, None)
         if self.sign == ">":
             low, high = _just_above(low, precision.step), -_just_above(-high, precision.step)

@@ -7,18 +7,18 @@ import numpy as np
 from ..errors import TtitaError
 from ..table.table import Table
 from .constraints import Clause, Comparison, Condition, Constraint
+from .equation_study import studied
 from .formula_fitting import with_least_rounding
 from .parsing import RuleParser
 from .precision import Precision
 from .readings import Readings, part_of_table
+from .sample import Sample
 
 
-def declared_rule(
-    text: str, table: Table, kinds: Mapping[str, str], targets: list[str], precisions: Mapping[str, Precision]
-) -> Constraint:
-    parsed = RuleParser(text, table, kinds).clauses()
-    readings = Readings(table, precisions)
-    clauses = [Clause([_with_rounding(each, clause, readings) for each in clause.conditions]) for clause in parsed]
+def declared_rule(text: str, table: Table, sample: Sample, precisions: Mapping[str, Precision]) -> Constraint:
+    parsed = RuleParser(text, table, sample.kinds).clauses()
+    readings, sampled = Readings(table, precisions), Readings(sample.table, precisions)
+    clauses = [Clause([_fitted(each, clause, sampled) for each in clause.conditions]) for clause in parsed]
 
     tested, broken = np.zeros((2, len(table)), bool)
     for clause in clauses:
@@ -35,14 +35,14 @@ def declared_rule(
     conclusions = [clause.conditions[-1] for clause in clauses]
     is_formula = all(isinstance(each, Comparison) and each.sign == "=" for each in conclusions)
     names = [name for each in conclusions for name in each.columns]
-    target = names[0] if is_formula else next((name for name in names if name in targets), names[0])
+    target = names[0] if is_formula else next((name for name in names if name in sample.targets), names[0])
     return Constraint("formula" if is_formula else "bound", target, text, clauses, support, support - breaking, True)
 
 
-def _with_rounding(condition: Condition, clause: Clause, readings: Readings) -> Condition:
+def _fitted(condition: Condition, clause: Clause, readings: Readings) -> Condition:
     """An equation may be off by the rounding that the rows under its condition show."""
     if not isinstance(condition, Comparison) or condition.sign != "=" or len(condition.columns) == 1:
         return condition
     rows = np.flatnonzero(readings.are_known(clause.columns) & clause.binds(condition, readings))
     testing = Readings(part_of_table(readings.table, condition.columns, rows), readings.precisions)
-    return with_least_rounding(condition.left, condition.right, testing)[0]
+    return studied(with_least_rounding(condition.left, condition.right, testing)[0], testing)

@@ -46,6 +46,7 @@ class Derivation:
     method: str
     rank: Rank
     answer: Callable[[Table, np.ndarray, AllEvidence], Answer]  # takes some rows, and their places in the evidence
+    needs_given_inputs: bool = False
 
 
 def derivations(
@@ -54,7 +55,8 @@ def derivations(
     ways = []
     for lookup in lookups:
         rank = Rank.PRIVATE_LOOKUP if lookup.is_private else Rank.LOOKUP
-        ways.append(Derivation(lookup.target, lookup.by, "lookup", rank, partial(_looked_up, lookup)))
+        answer = partial(_looked_up, lookup)
+        ways.append(Derivation(lookup.target, lookup.by, "lookup", rank, answer, lookup.needs_given_key))
     for rule in constraints:
         method = "formula" if rule.declared or rule.kind == "formula" else "lookup"
         for clause in rule.clauses:
@@ -102,8 +104,9 @@ def _implied(
 def derive(
     ways: Sequence[Derivation], table: Table, wanted: Mapping[str, np.ndarray], evidence: AllEvidence
 ) -> dict[str, Derived]:
-    rows = np.flatnonzero(np.any(list(wanted.values()), axis=0))
     ways = _leading_to([name for name, mask in wanted.items() if mask.any()], ways)
+    derivable = [mask for name, mask in wanted.items() if any(way.target == name for way in ways)]
+    rows = np.flatnonzero(np.any(derivable, axis=0))
     names = {*wanted, *(name for way in ways for name in (way.target, *way.inputs))}
     cells = Cells(part_of_table(table, names, rows), rows, evidence)
 
@@ -143,7 +146,7 @@ class Cells:
         """Returns whether any cell was filled."""
         ready = ~self.known[way.target] & self.untried.get(way, True)
         for name in way.inputs:
-            ready &= self.known[name]
+            ready &= self.known[name] & (self.methods[name] < 0) if way.needs_given_inputs else self.known[name]
         if not ready.any():
             return False
         self.untried[way] = ~ready & self.untried.get(way, True)
@@ -168,9 +171,16 @@ class Cells:
     def derived(self, name: str, wanted: np.ndarray) -> Derived:
         """The column's wanted fills, each in its place among all the rows."""
         filled = np.flatnonzero((self.methods[name] >= 0) & wanted[self.rows])
-        places, methods, confidence = np.full(len(wanted), -1), np.full(len(wanted), -1), np.full(len(wanted), np.nan)
-        places[self.rows[filled]] = filled
-        methods[self.rows[filled]] = self.methods[name][filled]
-        confidence[self.rows[filled]] = self.confidence[name][filled]
-        values = self.table[name].take(pa.array(places, mask=places < 0))
-        return Derived(values, confidence, pa.array(METHODS, TEXT).take(pa.array(methods, mask=methods < 0)))
+        rows = self.rows[filled]
+        places, methods = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.int8)
+        confidence = np.full(len(wanted), np.nan)
+        places[rows], methods[rows], confidence[rows] = (
+            filled,
+            self.methods[name][filled],
+            self.confidence[name][filled],
+        )
+        is_empty = np.isnan(confidence)
+        values = self.table[name].take(pa.array(places, mask=is_empty))
+        return Derived(
+            values, confidence, pa.DictionaryArray.from_arrays(methods, pa.array(METHODS, TEXT), mask=is_empty)
+        )

@@ -15,7 +15,7 @@ from .rule_set import Rules
 from .sample import Sample, holds_numbers
 from .ties import tied_groups
 
-LABEL = "finding rules"
+LABEL = "Finding rules"
 MOST_COUNTED_CELLS = 30_000_000  # beyond this, found rules are counted in the sample and not in the whole table
 
 
@@ -31,7 +31,7 @@ def find_rules(
     yield Progress(LABEL, 0.0)
     sample = Sample.of(table, kinds, targets)
     precisions = {name: Precision.of(sample.table[name]) for name in kinds if holds_numbers(table, kinds, name)}
-    constraints = [declared_rule(text, table, kinds, targets, precisions) for text in declared]
+    constraints = [declared_rule(text, table, sample, precisions) for text in declared]
     lookups: list[Lookup] = []
     if search:
         lookups, found = yield from _search(sample, precisions, constraints, entity)

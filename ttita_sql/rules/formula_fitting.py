@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .constraints import Clause, Comparison, Constraint
+from .equation_study import studied
 from .expressions import Expression, number
 from .precision import Precision
 from .readings import Readings, part_of_table
@@ -23,6 +24,7 @@ ORIENTATIONS = 3  # how many of a formula's columns are tried as its result
 
 # Set by reading what was found in the tables of R's packages, and in random and shuffled tables.
 LEAST_HOLDS = 0.95
+LEAST_HOLDS_OF_ALL_ROUNDED = 0.98  # the rounding of every column leaves more room for a mere likeness
 LEAST_HOLDS_OF_UNUSUAL = 0.9  # among the rows whose result is not the usual one, such as zero
 MOST_ROUNDING = 0.1  # as a share of the result's usual distance from its median
 MOST_ROUNDING_OF_FREE_FIT = 0.002
@@ -55,6 +57,8 @@ def with_least_rounding(left: Expression, right: Expression, readings: Readings)
     equations = [Comparison(left, "=", right, rounded) for rounded in ([], result, names)]
     kept = [equation.may_hold(readings) for equation in equations]
     enough = kept[-1].sum() - SAME_HOLDS * len(readings)
+    if kept[1].sum() >= LEAST_HOLDS * len(readings) and kept[-1].sum() < LEAST_HOLDS_OF_ALL_ROUNDED * len(readings):
+        enough = kept[1].sum() - SAME_HOLDS * len(readings)  # what more rounding would excuse is only some of the dirt
     return next((equation, rows) for equation, rows in zip(equations, kept, strict=True) if rows.sum() >= enough)
 
 
@@ -85,6 +89,7 @@ class FormulaFitter:
             return None
         best_holds = max(holds for holds, _, _ in options)
         equation = min((each for each in options if each[0] >= best_holds - SAME_HOLDS), key=lambda each: each[1])[2]
+        equation = studied(equation, readings)
         text = " = ".join(expression_text(side, self.sample.times) for side in (equation.left, equation.right))
         return Constraint("formula", equation.left.name, text, [Clause([equation])], support=0, kept=0)
 
@@ -104,7 +109,8 @@ class FormulaFitter:
 
     def _is_convincing(self, equation: Comparison, draft: Draft, readings: Readings, kept: np.ndarray) -> bool:
         has_keys = any(self.sample.kinds[name] == "key" for name in equation.columns)
-        if kept.mean() < LEAST_HOLDS or (has_keys and (equation.rounded or not kept.all())):
+        least_holds = LEAST_HOLDS if len(equation.rounded) <= 1 else LEAST_HOLDS_OF_ALL_ROUNDED
+        if kept.mean() < least_holds or (has_keys and (equation.rounded or not kept.all())):
             return False
         results = readings.value(equation.left)
         distances = np.abs(results - np.quantile(results, 0.5, method="lower"))

@@ -15,7 +15,7 @@ from .fingerprints import UNKNOWN, combined
 from .identifiers import identifiers, identifies, is_private
 from .lookup_screening import Key, screen
 from .lookup_trial import LEAST_SURPRISE, Trial
-from .lookups import Lookup
+from .lookups import Lookup, distinct
 from .precision import Precision
 from .sample import Sample
 from .sql_text import lookup_text
@@ -32,6 +32,7 @@ LEAST_GAIN = 0.01  # the share of rows that only a further lookup can fill
 SUFFICIENT_HOLDS = 0.98  # a key that does this well gets no second column
 MOST_EXCEPTIONS_BESIDE_ONE_COLUMN = 0.06
 MOST_ERRORS_BY_AMOUNT = 0.005  # an amount that mostly gives another column is merely correlated with it
+MOST_STRANGE_SHARE = 0.05
 SAME_HOLDS = 0.005
 
 
@@ -151,6 +152,7 @@ class LookupSearch:
             kept=int(trial.kept.sum()),
             accuracy=trial.accuracy,
             is_private=private,
+            needs_given_key=_are_keyless_rows_different(candidate.keys, self.sample.prints[target]),
             keys=np.array([], np.uint64),
             values=pa.array([], self.sample.table[target].type),
             shares=np.array([], np.float32),
@@ -162,6 +164,15 @@ def _beats(pair: Trial, single_keys: np.ndarray, values: np.ndarray) -> bool:
     exceptions = np.sum(pair.tested & ~pair.kept)
     single_exceptions = np.sum(pair.tested & ~Trial.of(single_keys, values).kept)
     return bool(single_exceptions >= max(LEAST_SURPRISE, exceptions / MOST_EXCEPTIONS_BESIDE_ONE_COLUMN))
+
+
+def _are_keyless_rows_different(keys: np.ndarray, values: np.ndarray) -> bool:
+    """Whether the rows without a key have many more new values than further rows with a key would bring."""
+    with_key, without_key = (values[(values != UNKNOWN) & rows] for rows in (keys != UNKNOWN, keys == UNKNOWN))
+    seen, _, counts = distinct(with_key)
+    expected_share = np.sum(counts == 1) / len(with_key)  # Good and Turing's estimate
+    surplus = np.sum(~np.isin(without_key, seen)) - expected_share * len(without_key)
+    return bool(surplus > MOST_STRANGE_SHARE * len(without_key) + 2 * np.sqrt(len(without_key)))
 
 
 def _surest(candidates: list[Candidate]) -> list[Candidate]:

@@ -1,6 +1,6 @@
 """All the rules of one model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from ..stored import Stored
 from ..table.table import Table
-from . import deriving, limits
-from .constraints import Clause, Constraint
+from . import deriving, limits, nudging
+from .constraints import Clause, Comparison, Constraint
 from .deriving import Derivation, Derived
 from .lookups import AllEvidence, Lookup
 from .precision import Precision
@@ -78,6 +78,30 @@ class Rules(Stored):
         """The least and the greatest value of each of these cells, on the scale of `as_numbers`."""
         clauses = self._clauses_near(target) if target in self.precisions else []
         return limits.number_range(target, clauses, self._readings(table, target, rows, [c.columns for c in clauses]))
+
+    def nearest_solvable(
+        self,
+        table: Table,
+        target: str,
+        rows: np.ndarray,
+        numbers: np.ndarray,
+        on_grid: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """These estimates, each moved as little as it takes for its formulas to have a solution for the last gap.
+
+        `on_grid` rounds one number for each of the rows to a value that the cell may have.
+        """
+        for clause in self._clauses:
+            equation = clause.conditions[0]
+            if (
+                len(clause.conditions) == 1
+                and isinstance(equation, Comparison)
+                and equation.strict
+                and target in clause.columns
+            ):
+                readings = self._readings(table, target, rows, [clause.columns])
+                numbers = nudging.nearest_solvable(equation, target, readings, numbers, on_grid)
+        return numbers
 
     def allowed(self, table: Table, target: str, rows: np.ndarray, labels: pa.Array) -> np.ndarray | None:
         """A mask [rows, labels] with some label in every row, or None if no rule excludes any."""

@@ -7,10 +7,10 @@ from .constraints import Comparison
 from .precision import Precision, has_room, write_exactly, write_floats
 from .readings import Readings
 
-# A fill is close if the truth is within a tenth of it and within a quarter of the column's standard deviation.
-# This is the tolerance by which every number's confidence is defined.
-CLOSE_SHARE_OF_VALUE = 0.1
-CLOSE_SHARE_OF_SPREAD = 0.25
+# Where rounding leaves more doubt than both of these, an estimate within the formula's bounds does as well.
+CLOSE_STEPS = 2
+CLOSE_SHARE_OF_SPREAD = 0.002
+MOST_SHARE_OF_SPREAD = 0.25  # two steps are too many in a column that has only a few
 NOISE_GROWTH = 100  # how much solving may magnify the noise of floats, and the result still count as exact
 
 
@@ -40,6 +40,7 @@ def solved(equation: Comparison, target: str, readings: Readings, only_exact: bo
 
     is_solved = is_on_step() | (needs_digits & keeps_digits)
     is_solved &= (doubt <= _most_doubt(value, precision, only_exact)) & has_room(value, arrow_type)
+    is_solved &= equation.is_plausible(target, low, high)
     from_floats, from_digits = np.flatnonzero(is_solved & ~needs_digits), np.flatnonzero(is_solved & needs_digits)
     written = [
         write_floats(precision.round(value[from_floats]), precision.step, arrow_type),
@@ -56,4 +57,5 @@ def _most_doubt(value: np.ndarray, precision: Precision, only_exact: bool) -> np
     exact = np.maximum(precision.step / 2, noise)
     if only_exact:
         return exact
-    return np.maximum(exact, np.minimum(CLOSE_SHARE_OF_VALUE * np.abs(value), CLOSE_SHARE_OF_SPREAD * precision.spread))
+    close = max(CLOSE_STEPS * precision.step, CLOSE_SHARE_OF_SPREAD * precision.spread)
+    return np.maximum(exact, min(close, MOST_SHARE_OF_SPREAD * precision.spread))

@@ -1,9 +1,10 @@
 """Groups the targets that rules tie together, in the order in which to estimate them."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from .constraints import Constraint, Membership
+from .constraints import Comparison, Constraint, Membership
 from .lookups import Lookup
 
 
@@ -27,8 +28,11 @@ def tied_groups(
 
 def _earlier_columns(lookups: Sequence[Lookup], constraints: Sequence[Constraint]) -> dict[str, set[str]]:
     """For each column, all that come before it. Where rules disagree, a formula's order counts, and then a lookup's."""
-    pairs = [(name, rule.target) for rule in constraints if rule.kind == "formula" for name in rule.columns]
-    pairs += [(name, lookup.target) for lookup in lookups for name in lookup.by]
+    every_condition = (each for rule in constraints for clause in rule.clauses for each in clause.conditions)
+    orders = [each.order for each in every_condition if isinstance(each, Comparison)]
+    pairs = [pair for order in orders for pair in itertools.combinations(order, 2)]
+    for lookup in lookups:
+        pairs += [(lookup.target, name) if lookup.needs_given_key else (name, lookup.target) for name in lookup.by]
     for rule in constraints:
         conditions = [each for clause in rule.clauses for each in clause.conditions[:-1]]
         pairs += [(each.column, rule.target) for each in conditions if isinstance(each, Membership)]

@@ -1,0 +1,61 @@
+"""Learns how an equation behaves when it is solved for each of its columns."""
+
+import msgspec
+import numpy as np
+
+from ..table.table import Table
+from ..table.values import is_time
+from .constraints import Comparison
+from .readings import Readings, part_of_table
+from .solving import solved
+
+STUDIED_ROWS = 300
+LEAST_SOLVED_SHARE = 0.9
+PLAUSIBLE_MARGIN = 0.5  # of a column's range, on each side of it
+
+
+def studied(equation: Comparison, readings: Readings) -> Comparison:
+    """`readings` are the rows that test the equation, in a random order."""
+    is_kept = equation.may_hold(readings)
+    kept_rows = np.flatnonzero(is_kept)
+    if len(kept_rows) < 2:
+        return msgspec.structs.replace(equation, order=equation.columns[::-1])
+    table = part_of_table(readings.table, equation.columns, kept_rows[:STUDIED_ROWS])
+    shuffled = {name: Readings(_shuffling(table, name), readings.precisions) for name in equation.columns}
+
+    def solved_share(name: str, other: str) -> float:
+        return 1 - solved(equation, name, shuffled[other], only_exact=False).null_count / len(table)
+
+    # Any price and quantity have a total, but a total and a price may have no whole quantity.
+    names = equation.columns
+    shares = {name: solved_share(name, names[place - 1]) for place, name in enumerate(names)}
+    strict = [name for name in names if shares[name] < LEAST_SOLVED_SHARE]
+
+    def turn(name: str) -> tuple[bool, float]:
+        """The strict columns are estimated first, the coarse before the fine. The others go by their weight, so that
+        the errors of the estimates fall on the column that they harm least: a revenue, and not the small profit."""
+        if name in strict:
+            return False, len(np.unique(shuffled[name].numbers(name)))
+        return True, float(
+            np.nanmean(np.abs(np.nan_to_num(shuffled[name].value(equation.difference), posinf=0, neginf=0)))
+        )
+
+    plausible = {} if is_kept.all() else _plausible_ranges(equation, readings, is_kept)
+    return msgspec.structs.replace(equation, order=sorted(names[::-1], key=turn), strict=strict, plausible=plausible)
+
+
+def _shuffling(table: Table, name: str) -> Table:
+    return table.replacing({name: table[name].take(np.roll(np.arange(len(table)), 1))})
+
+
+def _plausible_ranges(equation: Comparison, readings: Readings, is_kept: np.ndarray) -> dict[str, tuple[float, float]]:
+    """A wrong cell gives an absurd solution for another. Times and the result of a calculation may grow freely."""
+    ranges = {}
+    for name in equation.columns:
+        is_calculated = name == equation.left.name and len(equation.rounded) <= 1
+        if not is_calculated and not is_time(readings.table[name].type):
+            numbers, least = readings.numbers(name)[is_kept], readings.precisions[name].least
+            margin = PLAUSIBLE_MARGIN * np.ptp(numbers)
+            low = numbers.min() - margin if least is None else max(numbers.min() - margin, min(least, numbers.min()))
+            ranges[name] = (float(low), float(numbers.max() + margin))
+    return ranges
