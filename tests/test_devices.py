@@ -81,7 +81,7 @@ def test_two_jobs_never_use_mps_at_once():
             yield
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda _: list(exclusively(job(), MPS)), range(2)))
+        list(pool.map(lambda _: list(exclusively(job(), "mps")), range(2)))
     assert crowds == [1] * 40
 
 

@@ -8,14 +8,16 @@ import torch
 from helpers import PANEL, SHOPS
 from torch.nn import functional as F
 
-from ttita_sql.imputer.model import build_network
 from ttita_sql.imputer.selection import select_columns
-from ttita_sql.imputer.training import plan_training
+from ttita_sql.imputer.training import plan_training, train
 from ttita_sql.options import TrainOptions
-from ttita_sql.predictors.transformer.cells import Cells
-from ttita_sql.predictors.transformer.design import design_layout, training_values
+from ttita_sql.predictors.transformer.building import build_network
+from ttita_sql.predictors.transformer.design import design_layout
 from ttita_sql.predictors.transformer.examples import Examples
 from ttita_sql.predictors.transformer.network import kernels
+from ttita_sql.predictors.transformer.recipe import choose_recipe
+from ttita_sql.predictors.transformer.training import encode_task
+from ttita_sql.steps import finish
 
 JOBS = {
     "text": (SHOPS, {"target": ["truth", "floor"], "kinds": {"truth": "text"}}),
@@ -25,15 +27,13 @@ JOBS = {
 
 def network_and_example(con, job, device):
     query, given = JOBS[job]
-    options = TrainOptions.parse(given)
-    plan = plan_training(select_columns(con.sql(query).to_arrow_table(), {}, options), options)
-    known = training_values(plan.selection, plan.sample.rows)
-    layout = design_layout(plan.selection, known, plan.recipe, plan.sample.timeline)
-    cells = Cells(layout, known, torch.device(device), plan.sample.timeline)
-    if layout.panel:
-        cells.learn_periods(plan.sample.held_out)
-    example = next(Examples(cells, plan.recipe, 0).endless(np.arange(len(cells)), 64))
-    return build_network(layout, plan.recipe.architecture).to(device), example
+    options = TrainOptions.parse(given | {"options": {"steps": 1, "width": 32, "fallback": False}})
+    task = finish(train(plan_training(select_columns(con.sql(query).to_arrow_table(), {}, options), options))).task
+    recipe = choose_recipe(options, job == "text")
+    cells = encode_task(task, design_layout(task, recipe), task.split.test)
+    cells.device = torch.device(device)
+    example = next(Examples(cells, recipe, 0).endless(np.arange(len(cells)), 64))
+    return build_network(cells.layout, recipe.architecture).to(device), example
 
 
 @pytest.mark.parametrize("rows", [1, 33, 640])

@@ -7,7 +7,7 @@ from helpers import SHOPS, SMALL, UNTRAINED, error_of, make_shops, noise, one, p
 
 from ttita_sql.imputer import filling
 from ttita_sql.predictors.transformer.text.subwords import Subwords
-from ttita_sql.table.privacy import keep_own_details
+from ttita_sql.table.privacy import Privacy
 from ttita_sql.table.values import TEXT
 
 TEXTS = [
@@ -105,7 +105,7 @@ def test_one_customers_details_never_reach_another_row(con):
     ],
 )
 def test_only_a_rows_own_details_stay(text, own, kept):
-    assert keep_own_details(pa.array([text], TEXT), [pa.array([own], TEXT)]).to_pylist() == [kept]
+    assert Privacy().keep_own_details(pa.array([text], TEXT), [pa.array([own], TEXT)]).to_pylist() == [kept]
 
 
 def test_texts_too_long_to_write_whole_are_refused(con):

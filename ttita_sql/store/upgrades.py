@@ -114,7 +114,7 @@ def _transformer(spec: Json, tensors: Arrays, columns: Json, keep: Keep) -> Json
     texts = [old["name"] for old in layout["columns"] if old["target"] and old["kind"] == "text"]
     return {
         "layout": {
-            "columns": [_encoded_column(old, columns[old["name"]]) for old in layout["columns"]],
+            "columns": [_encoded_column(old, columns[old["name"]], keep) for old in layout["columns"]],
             "tokenizer": layout["tokenizer"] and layout["tokenizer"] | {"type": layout["tokenizer_name"]},
             "panel": layout["panel"],
         },
@@ -127,14 +127,17 @@ def _transformer(spec: Json, tensors: Arrays, columns: Json, keep: Keep) -> Json
     }
 
 
-def _encoded_column(old: Json, column: Json) -> Json:
+def _encoded_column(old: Json, column: Json, keep: Keep) -> Json:
     if old["kind"] == "text":
         codec = {"type": "text"} | {key: value for key, value in old["codec"].items() if key != "commonest"}
     elif old["kind"] == "category":
         codec = {"type": "category", "labels": column["labels"], "embedded": old["codec"]["embedded"]}
     else:
         codec = {"type": "number"} | old["codec"]
-    return {key: old[key] for key in ("name", "kind", "target", "read_tokens", "lookalikes")} | {"codec": codec}
+    if lookalikes := old["lookalikes"]:
+        lookalikes = lookalikes | {key: keep(np.array(lookalikes[key], np.int32)) for key in ("terms", "starts")}
+    encoded = {key: old[key] for key in ("name", "kind", "target", "read_tokens")}
+    return encoded | {"codec": codec, "lookalikes": lookalikes}
 
 
 UPGRADES = {1: upgrade_format_1}

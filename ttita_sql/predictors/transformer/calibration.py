@@ -1,5 +1,7 @@
 """Fits what sits on top of a trained network: the sharpness of its probabilities, its texts' confidence, its posteriors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...steps import Progress, Steps
@@ -17,16 +19,27 @@ from .predicting import row_tokens
 from .predictor import Transformer
 from .probing import probe, visible_without
 from .recipe import EFFORTS
-from .text.codec import TextCodec
-from .text.writing import choose_search, write_texts
+from .text.sampling import GREEDY, Search
+from .text.studying import with_any_words
+from .text.writing import Job, choose_search, write_texts
 from .tilting import design_matrix, fit_posterior
 
 MAX_CELLS = 16_000  # over all targets
+MIN_TEXTS = 100
 MAX_TEXT_TOKENS = 18_000
+TOKENS_PER_ROW = 4  # reading a row costs about as much as writing this many
+MIN_COINING_GAIN = 0.05  # as a share of the overlap
 MIN_POSTERIOR_ROWS = 1_000
 POSTERIOR_TOKENS = 400_000
 MAX_PROBABILITIES = 2**24
 TEXT_WEIGHT = 4  # an overlap varies far less than a coin with the same mean, so each row counts as this many
+
+
+class Trial(NamedTuple):
+    """Texts written for validation rows."""
+
+    signals: np.ndarray
+    overlaps: np.ndarray  # with the true texts
 
 
 def known_rows(cells: Cells, index: int, among: np.ndarray | None, limit: int) -> np.ndarray:
@@ -50,26 +63,40 @@ def calibrate(transformer: Transformer, network: Network, cells: Cells, task: Ta
         if index in probes:
             transformer.sharpness[name] = fit_sharpness(probes[index].probabilities, cells.codes[own, index])
         else:
-            transformer.text_confidence[name] = yield from _fit_text_confidence(transformer, network, cells, index, own)
+            transformer.text_confidence[name] = yield from _calibrate_text(transformer, network, cells, index, own)
 
 
-def _fit_text_confidence(
+def _calibrate_text(
     transformer: Transformer, network: Network, cells: Cells, index: int, rows: np.ndarray
 ) -> Steps[list[list[float]]]:
-    column = cells.layout.columns[index]
-    assert isinstance(column.codec, TextCodec)
-    rows = rows[: max(100, int(MAX_TEXT_TOKENS / (4 + column.codec.mean_tokens)))]
-    truth, visible = cells.values[column.name].take(rows), visible_without(cells, transformer.joint, rows, index)
-    fits = []
-    for effort in (EFFORTS["normal"], EFFORTS["fast"]):
-        search = choose_search(effort.candidates if transformer.architecture.distributions else 1, column.codec)
-        texts, signals = yield from write_texts(
-            network, cells, index, rows, visible, mix(rows.astype(np.uint64)), search
-        )
-        overlaps = main_score("text", texts, truth)[1].cells
+    """Frees the column from its lexicon if that does harm, and returns the weights of its confidence."""
+    column, codec = cells.layout.columns[index], cells.layout.text_codec(index)
+    rows = rows[: max(MIN_TEXTS, int(MAX_TEXT_TOKENS / (TOKENS_PER_ROW + codec.mean_tokens)))]
+    job = Job(index, rows, visible_without(cells, transformer.joint, rows, index), mix(rows.astype(np.uint64)))
+
+    def try_out(search: Search) -> Steps[Trial]:
+        texts, signals = yield from write_texts(network, cells, job, search)
+        overlaps = main_score("text", texts, cells.values[column.name].take(rows))[1].cells
         assert overlaps is not None
-        fits.append(fit_confidence(signals, overlaps, TEXT_WEIGHT))
-    return fits
+        return Trial(signals, overlaps)
+
+    greedy = yield from try_out(GREEDY)
+    if codec.grammar is not None:
+        column.codec = with_any_words(codec)
+        free = yield from try_out(GREEDY)
+        if _is_clearly_better(free.overlaps, greedy.overlaps):
+            greedy = free
+        else:
+            column.codec = codec
+    search = choose_search(EFFORTS["normal"].candidates if transformer.architecture.distributions else 1, codec)
+    among_candidates = greedy if search == GREEDY else (yield from try_out(search))
+    return [fit_confidence(*trial, TEXT_WEIGHT) for trial in (among_candidates, greedy)]
+
+
+def _is_clearly_better(overlaps: np.ndarray, others: np.ndarray) -> bool:
+    """Overlap hardly notices an invented word, so it must gain a lot to be worth any."""
+    gains = overlaps - others
+    return bool(gains.mean() - 2 * gains.std() / np.sqrt(len(gains)) > MIN_COINING_GAIN * others.mean())
 
 
 def fit_posteriors(

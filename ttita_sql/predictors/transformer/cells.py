@@ -49,6 +49,7 @@ class Cells:
         for i, column in enumerate(layout.columns):
             self._encode(i, known[column.name])
         self.values = known
+        self._lookalike_texts: dict[int, pa.Array] = {}
         self._find_lookalikes()
         if layout.panel is not None and timeline is not None and layout.panel.periods:
             self.period_means = layout.panel.period_means(timeline.times, self._loadings())
@@ -101,9 +102,22 @@ class Cells:
                 texts, likeness = column.lookalikes.nearest(
                     term_matrix(layout.tokenizer, inputs), self.values[column.name]
                 )
+                self._lookalike_texts[self.worded[slot]] = texts
                 tokens = layout.tokenizer.encode(texts, column.read_tokens)
                 self.stand_ins[:, :, slot] = len(self.tokens) + tokens.starts, tokens.lengths, likeness
                 self.tokens = np.concatenate([self.tokens, tokens.flat])
+
+    def others(self, index: int, rows: np.ndarray) -> dict[str, pa.Array]:
+        """These rows' cells of every other column."""
+        return {
+            each.name: self.values[each.name].take(rows) for i, each in enumerate(self.layout.columns) if i != index
+        }
+
+    def likeness(self, index: int, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.stand_ins[2, rows, self.worded.index(index)])
+
+    def lookalike_texts(self, index: int, rows: np.ndarray) -> pa.Array | None:
+        return self._lookalike_texts[index].take(rows) if index in self._lookalike_texts else None
 
     def number_targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Standardized values [rows, number targets], and which are known."""

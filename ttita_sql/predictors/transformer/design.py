@@ -6,12 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
-from scipy import sparse
 
 from ...errors import TtitaError, UnlearnableColumn
 from ...table.column import Column
 from ...table.labels import Labels
-from ...table.metrics import main_score
 from ...table.series import Series
 from ...table.values import as_text, is_string
 from ...table.words import words
@@ -22,13 +20,14 @@ from .number import NumberCodec
 from .panel import Panel
 from .recipe import Recipe
 from .text.codec import MAX_WRITTEN_TOKENS, TextCodec, shortest_unrepeated_run
-from .text.lookalikes import MAX_DONORS, Lookalikes, term_matrix
+from .text.studying import fit_lookalikes, useful_lookalikes, with_wording
 from .text.subwords import Subwords
 from .text.whole_words import WholeWords
 
 LABEL_TOKENS = 32
 ROW_TOKENS = 256
 TOKENIZER_ROWS = 20_000
+PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 MIN_ROWS_PER_EMBEDDED_ENTITY = 50  # with fewer, an entity's own waves say more than an embedding can learn
 
 
@@ -58,40 +57,25 @@ def design_layout(task: Task, recipe: Recipe) -> Layout:
     timeline = task.table.timeline
     panel = Panel.fit(series.entity, series.period, timeline) if series and timeline else None
     layout = Layout(columns, _fit_tokenizer(columns, known, recipe), panel)
-    if recipe.lookalikes and layout.worded_inputs:
-        for index in layout.targets("text"):
-            columns[index].lookalikes = _useful_lookalikes(layout, task, columns[index].name)
+    for index in layout.targets("text"):
+        if recipe.lookalikes and layout.worded_inputs:
+            columns[index].lookalikes = useful_lookalikes(layout, task, columns[index].name)
+        if recipe.constrained:
+            columns[index].codec = with_wording(layout, task, index, task.split.training(0))
     return layout
 
 
 def with_all_rows(layout: Layout, task: Task) -> Layout:
-    """The same layout, with lookalikes among the held-out rows too, and with its periods still to be learned."""
-    every_row = np.ones(len(task.table), bool)
-    columns = [
-        replace(each, lookalikes=each.lookalikes and _fit_lookalikes(layout, task, each.name, every_row)[0])
-        for each in layout.columns
-    ]
+    """The same layout, with the held-out rows' texts studied too, and with its periods still to be learned."""
+    every_row, columns = np.ones(len(task.table), bool), [replace(each) for each in layout.columns]
+    for index in layout.targets("text"):
+        column, codec = columns[index], layout.text_codec(index)
+        if column.lookalikes is not None:
+            column.lookalikes = fit_lookalikes(layout, task, column.name, every_row)[0]
+        if codec.grammar is not None and task.table.is_known(column.name).sum() < PLENTY_OF_TEXTS:
+            column.codec = with_wording(layout, task, index, every_row)
     panel = layout.panel and Panel(layout.panel.entity, layout.panel.period, layout.panel.waves, layout.panel.step)
     return Layout(columns, layout.tokenizer, panel)
-
-
-def _fit_lookalikes(layout: Layout, task: Task, target: str, among: np.ndarray) -> tuple[Lookalikes, sparse.csr_array]:
-    assert layout.tokenizer is not None
-    donors = np.flatnonzero(among & task.table.is_known(target))[:MAX_DONORS]
-    terms = term_matrix(
-        layout.tokenizer, [task.table[layout.columns[i].name].take(donors) for i in layout.worded_inputs]
-    )
-    return Lookalikes.fit(terms, pc.utf8_slice_codeunits(task.table[target].take(donors), 0, 1_000)), terms
-
-
-def _useful_lookalikes(layout: Layout, task: Task, target: str) -> Lookalikes | None:
-    """None unless similar rows' texts overlap well, and far better than any two rows' do."""
-    lookalikes, terms = _fit_lookalikes(layout, task, target, task.split.training(0))
-    tried = lookalikes.text_array[:500]
-    near, far = (
-        main_score("text", each, tried)[1].value for each in (lookalikes.nearest(terms[:500], tried)[0], tried[::-1])
-    )
-    return lookalikes if near > max(0.3, 3 * far) else None
 
 
 def _reading(task: Task, column: Column, texts: list[pa.Array], recipe: Recipe) -> tuple[str | None, int]:

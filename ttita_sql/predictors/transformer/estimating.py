@@ -21,8 +21,8 @@ from .predicting import Prediction, predict_cells
 from .predictor import Transformer
 from .recipe import EFFORTS
 from .text.codec import TextCodec
-from .text.decoding import DRAW
-from .text.writing import choose_search, write_texts
+from .text.sampling import DRAW
+from .text.writing import Job, choose_search, write_texts
 from .tilting import design_matrix, tilt
 
 
@@ -104,7 +104,7 @@ def _write(
     firsts, copies = (np.arange(len(rows)),) * 2 if cells.layout.panel else _distinct_rows(keys, inputs)
     written, network = rows[firsts], shared_network(transformer, cells.device)
     visible, noise = _visible(transformer, cells, written), mix(keys[firsts], hash_text(column.name))
-    texts, signals = yield from write_texts(network, cells, index, written, visible, noise, search)
+    texts, signals = yield from write_texts(network, cells, Job(index, written, visible, noise), search)
     among_candidates, greedy = transformer.text_confidence[column.name]
     overlaps = apply_confidence(greedy if search.candidates == 1 else among_candidates, signals)
     return TextEstimate(texts.take(copies), overlaps[copies])

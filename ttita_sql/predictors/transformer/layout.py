@@ -44,5 +44,10 @@ class Layout(Stored):
     def worded_inputs(self) -> list[int]:
         return [i for i, column in enumerate(self.columns) if column.read_tokens and not column.target]
 
+    def text_codec(self, index: int) -> TextCodec:
+        codec = self.columns[index].codec
+        assert isinstance(codec, TextCodec)
+        return codec
+
     def index(self, name: str) -> int:
         return [column.name for column in self.columns].index(name)

@@ -46,18 +46,21 @@ class Transformer(Predictor):
     @classmethod
     def fit(cls, task: Task) -> Steps["Transformer"]:
         from .training import train
+        from .workers import exclusively
 
-        return train(task)
+        return exclusively(train(task), task.options.device)
 
     def finish(self, task: Task) -> Steps["Transformer"]:
         from .training import finish_training
+        from .workers import exclusively
 
-        return finish_training(self, task)
+        return exclusively(finish_training(self, task), task.options.device)
 
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
         from .estimating import estimate_cells
+        from .workers import exclusively
 
-        return estimate_cells(self, query)
+        return exclusively(estimate_cells(self, query), query.device)
 
     @property
     def quoted_keys(self) -> list[str]:

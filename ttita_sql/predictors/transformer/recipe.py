@@ -29,6 +29,7 @@ class Recipe:
     read_tokens: int = 96  # of each text input
     hashed_text: bool = False
     lookalikes: bool = True  # may store training texts, to show the network those of similar rows
+    constrained: bool = True  # texts keep to the wording of the known ones
 
 
 TEXT = Architecture(width=128, heads=2, encoder_layers=1, decoder_layers=2, feed_forward=256, dropout=0.125)
@@ -49,6 +50,7 @@ PAPER_RECIPE = Recipe(
     vocabulary=20_000,
     read_tokens=0,
     hashed_text=True,
+    constrained=False,
 )
 
 DEFAULT = partial(Recipe, hide_inputs=0.03)

@@ -50,9 +50,9 @@ def _start_pool(threads: int, size: int, process_id: int) -> Pool:
     return Pool(executor, size)
 
 
-def exclusively(steps: Steps[Result], device: torch.device) -> Steps[Result]:
+def exclusively(steps: Steps[Result], device: str) -> Steps[Result]:
     """Keeps other threads off an MPS device during each step, since two that use it at once can abort the process."""
-    if device.type != "mps":
+    if device != "mps":
         return (yield from steps)
     while True:
         with _using_mps:

@@ -8,7 +8,9 @@ import pyarrow as pa
 from ....stored import Stored
 from ....table.hashing import mix
 from ....table.values import as_text
+from ...wording import Wording
 from ..network.shapes import ColumnShape
+from .grammar import Grammar
 from .tokens import Tokens, ranks_within
 
 MAX_WRITTEN_TOKENS = 512
@@ -37,6 +39,14 @@ class TextCodec(Stored, tag="text"):
     mean_tokens: float = 0
     long_tokens: int = 0  # 99% of real texts are no longer
     loop_tokens: int = 0  # a fill may not hold a run of this many tokens twice
+    # A published model has neither, and nor has one of format 1. They write whatever the network finds likely.
+    wording: Wording | None = None
+    grammar: Grammar | None = None
+
+    @property
+    def token_limit(self) -> int:
+        """Where a fill is cut off. That leaves room to end a text that is as long as the longest real ones."""
+        return min(MAX_WRITTEN_TOKENS, self.long_tokens * 3 // 2 + 16)
 
     def shape(self, target: bool) -> ColumnShape:
         return ColumnShape(self.head if target else None, features=self.hashed_features)

@@ -7,20 +7,20 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from ....stored import Stored
-from ....table.hashing import mix
-from ....table.privacy import remove_private
-from ....table.values import TEXT, as_text, to_mask
+from ....table.hashing import hash_column, mix
+from ....table.values import TEXT, as_text
 from .tokens import Tokenizer, ranks_within
 
-MAX_DONORS = 20_000
 CELL_TOKENS = 24
 TERMS = 2**20
 MAX_TERM_DONORS = 300  # commoner terms tell little and would make the search quadratic
-LIKENESS_LEVELS = (35, 60)
+IDENTICAL = 0.999  # a cosine that differs from 1 only by rounding
+SEARCHED_ROWS = 256  # at a time, each against every donor
+SAME_THING = 60  # from this likeness on, two rows mostly list one thing
+LIKENESS_LEVELS = (35, SAME_THING)
 
 
 def term_matrix(tokenizer: Tokenizer, inputs: list[pa.Array]) -> sparse.csr_array:
@@ -37,14 +37,18 @@ def term_matrix(tokenizer: Tokenizer, inputs: list[pa.Array]) -> sparse.csr_arra
 
 
 class Lookalikes(Stored):
-    texts: list[str]
-    # The donors' terms, as a sparse matrix.
-    terms: list[int]
-    starts: list[int]
+    """The training rows that may lend their text, which are called donors."""
+
+    texts: list[str]  # without private details
+    # The donors' terms, as the indexes and row starts of a sparse matrix.
+    terms: np.ndarray
+    starts: np.ndarray
+    text_hashes: np.ndarray | None = None  # of the texts as the table has them, if that is not as they are here
 
     @classmethod
-    def fit(cls, terms: sparse.csr_array, texts: pa.Array) -> "Lookalikes":
-        return cls(remove_private(texts).to_pylist(), terms.indices.tolist(), terms.indptr.tolist())
+    def fit(cls, terms: sparse.csr_array, texts: pa.Array, shareable: pa.Array) -> "Lookalikes":
+        indexes, starts = terms.indices.astype(np.int32), terms.indptr.astype(np.int32)
+        return cls(shareable.to_pylist(), indexes, starts, hash_column(texts).view(np.int64))
 
     @cached_property
     def text_array(self) -> pa.Array:
@@ -53,14 +57,17 @@ class Lookalikes(Stored):
     def nearest(self, terms: sparse.csr_array, own_texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
         """Each row's lookalike text or NULL, and how alike the rows are, from 0 to 100. A row never finds itself."""
         found, likeness = self.search(terms, 2)
-        same_text = to_mask(pc.equal(self.text_array.take(found[:, 0]), remove_private(as_text(own_texts))))
-        rank = (same_text & (likeness[:, 0] > 0.999)).astype(int)
-        found, likeness = (part[np.arange(len(rank)), rank] for part in (found, likeness))
+        if self.text_hashes is None:
+            nearest_hashes = hash_column(self.text_array.take(found[:, 0]))
+        else:
+            nearest_hashes = self.text_hashes.view(np.uint64)[found[:, 0]]
+        is_itself = (nearest_hashes == hash_column(own_texts)) & (likeness[:, 0] > IDENTICAL)
+        found, likeness = (np.where(is_itself, part[:, 1], part[:, 0]) for part in (found, likeness))
         return self.text_array.take(pa.array(found, mask=likeness == 0)), np.rint(100 * likeness)
 
     @cached_property
     def index(self) -> tuple[np.ndarray, sparse.csr_array]:
-        """Each term's weight, and the donors' unit vectors [TERMS, donors]."""
+        """Each term's inverse document frequency, and the donors' unit vectors [TERMS, donors]."""
         donors = sparse.csr_array((np.ones(len(self.terms)), self.terms, self.starts), (len(self.texts), TERMS))
         counts = np.bincount(self.terms, minlength=TERMS)
         weights = np.log((len(self.texts) + 1) / (counts + 1)) * (counts <= MAX_TERM_DONORS)
@@ -71,8 +78,8 @@ class Lookalikes(Stored):
         weights, donors = self.index
         queries = unit_rows(terms, weights)
         found, likeness = np.zeros((terms.shape[0], count), np.int64), np.zeros((terms.shape[0], count))
-        for start in range(0, terms.shape[0], 256):
-            scores = (queries[start : start + 256] @ donors).toarray()
+        for start in range(0, terms.shape[0], SEARCHED_ROWS):
+            scores = (queries[start : start + SEARCHED_ROWS] @ donors).toarray()
             rows = np.arange(len(scores))
             for rank in range(count):
                 best = found[start + rows, rank] = scores.argmax(1)

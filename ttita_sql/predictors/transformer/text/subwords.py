@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sentencepiece
 
-from ....table.privacy import remove_private
+from ....table.privacy import Privacy
 from ....table.values import most_common
 from ..network.shapes import BOUNDARY, CASES, PADDING
 from .tokens import SPECIAL_TOKENS, Tokenizer, Tokens, sum_runs
@@ -66,7 +66,7 @@ class Subwords(Tokenizer, tag="subwords"):
     def fit(cls, texts: pa.Array, size: int) -> "Subwords":
         words, counts = most_common(pc.utf8_slice_codeunits(pc.split_pattern(texts, " ").flatten(), 0, 200))
         words, counts = words[:100_000], counts[:100_000]
-        spelled = [word.translate(case_pairs()) for word in remove_private(words).to_pylist()]
+        spelled = [word.translate(case_pairs()) for word in Privacy().keep_own_details(words, []).to_pylist()]
         frequency = np.bincount(code_points("".join(spelled)), np.repeat(counts, [len(word) for word in spelled]), 128)
         frequency[[0, ord("\t"), ord("\r")]] = 0  # the trainer's own separators
         ranked = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency)]

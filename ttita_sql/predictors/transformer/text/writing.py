@@ -1,4 +1,6 @@
-"""Writes the texts of chosen rows, in batches sized to the device."""
+"""Writes the texts of chosen rows, in batches sized to the device, and keeps each row's best candidate."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -6,31 +8,114 @@ import torch
 
 from ....steps import Progress, Steps
 from ....table.hashing import mix
+from ....table.values import TEXT
 from ..cells import Cells
 from ..devices import batch_scale, decoding_precision
 from ..network.decoder import Memory
 from ..network.model import Network
-from ..network.shapes import Batch
+from ..network.shapes import BOUNDARY, Batch, Words
 from ..predicting import by_length
 from ..workers import run_batches
+from .choosing import Choice, Drafts, choose
 from .codec import TextCodec
-from .decoding import GREEDY, Search, Vocabulary, Writer
-from .tokens import Tokens
+from .constraining import Constraints, RowSpans, Tables
+from .decoding import Writer, generate
+from .lookalikes import SAME_THING
+from .ranking import rank
+from .sampling import DRAW, GREEDY, Search
+from .spans import Outlines
+from .vocabulary import Vocabulary
 
+# The sizes of a batch on a CPU, chosen for speed on the benchmark tables.
 BATCH_CANDIDATES = 2_048
-SIGNALS = 6
 CACHE_TOKENS = 2**17
 ENCODED_TOKENS = 8_192
 MEMORY_TOKENS = 2**16  # of the rows whose texts are written together
 
+# Fitted to the overlap on the benchmark tables: texts of up to this many tokens get all the candidates, and longer
+# ones get fewer by this power of their length, because their overlaps vary less.
+SHORT_TOKENS = 16
+CANDIDATE_DECAY = 0.7
+# Likewise for the floor of sampling, which rises with the length to keep a long text coherent.
+FLOOR_PER_TOKEN, FLOOR_RANGE = 1 / 400, (0.02, 0.08)
+SECOND_CANDIDATES = 8  # for a row whose only candidate had a fault
+LIKENESS_UNIT = 50  # brings a lookalike's likeness to the size of the other signals
+
+
+class Job(NamedTuple):
+    """The cells of one column that are to be written."""
+
+    column: int
+    rows: np.ndarray
+    visible: np.ndarray  # [rows, C]
+    keys: np.ndarray  # [rows] seed the sampling
+
+    def take(self, places: np.ndarray) -> "Job":
+        return Job(self.column, self.rows[places], self.visible[places], self.keys[places])
+
 
 def choose_search(candidates: int, codec: TextCodec) -> Search:
-    """Long texts get fewer candidates: their scores vary less. A higher floor keeps their many tokens coherent."""
-    count = min(candidates, max(candidates // 5, round(candidates * (16 / max(1, codec.mean_tokens)) ** 0.7)))
-    return Search(count, float(np.clip(codec.mean_tokens / 400, 0.02, 0.08)), True) if count > 1 else GREEDY
+    scaled = round(candidates * (SHORT_TOKENS / max(1, codec.mean_tokens)) ** CANDIDATE_DECAY)
+    count = min(candidates, max(candidates // 5, scaled))
+    return (
+        Search(count, float(np.clip(codec.mean_tokens * FLOOR_PER_TOKEN, *FLOOR_RANGE)), True) if count > 1 else GREEDY
+    )
 
 
-def remember(network: Network, batch: Batch, column: int) -> Memory:
+def write_texts(network: Network, cells: Cells, job: Job, search: Search) -> Steps[tuple[pa.Array, np.ndarray]]:
+    """A text for each row, and signals of how good it is: those of `Ranked`, and its lookalike's likeness."""
+    codec = cells.layout.text_codec(job.column)
+    texts, signals, faults = yield from _write(network, cells, job, search)
+    faulty = np.flatnonzero(faults)
+    if search.candidates == 1 and len(faulty):
+        wider = choose_search(SECOND_CANDIDATES, codec)
+        if search == DRAW:
+            wider = DRAW._replace(candidates=max(2, wider.candidates))
+        again = job.take(faulty)
+        second = yield from _write(network, cells, again._replace(keys=mix(again.keys)), wider)
+        is_better = second.faults < faults[faulty]
+        texts[faulty[is_better]], signals[faulty[is_better]] = second.texts[is_better], second.signals[is_better]
+    return pa.array(texts, TEXT), np.column_stack([signals, cells.likeness(job.column, job.rows) / LIKENESS_UNIT])
+
+
+def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Choice]:
+    layout, device = cells.layout, cells.device
+    tokenizer, codec, decoder = layout.tokenizer, layout.text_codec(job.column), network.decoder
+    assert tokenizer is not None and decoder is not None
+    vocabulary, outlines = Vocabulary.of(tokenizer, device), Outlines.of(tokenizer)
+    tables = codec.grammar and Tables.of(codec, tokenizer, outlines, device)
+
+    def write(places: np.ndarray) -> Choice:
+        part = job.take(places)
+        with torch.inference_mode(), decoding_precision(device):
+            batch = cells.batch(part.rows, part.visible)
+            constraints = None
+            if tables and batch.words:
+                withheld = _withheld(cells, part, batch.words, outlines)
+                constraints = Constraints(tables, RowSpans.of(batch.words, withheld, outlines))
+            writer = Writer(decoder, network.token_vectors(), vocabulary, codec, search, constraints)
+            keys = cells.tensor(mix(part.keys[:, None], np.arange(search.candidates)).view(np.int64))
+            candidates = generate(writer, _remember(network, batch, job.column), keys)
+            ranked = rank(candidates, vocabulary, decoder.token_shares * codec.mean_tokens)
+        drafts = Drafts(*(tensor.cpu().numpy() for tensor in (candidates.tokens, *ranked)))
+        return choose(drafts, cells, job.column, part.rows, is_draw=not search.greedy_first)
+
+    batches, choices = by_length(cells, job.rows, job.visible, _batch_size(cells, codec, search)), []
+    for choice in run_batches(write, batches, device):
+        choices.append(choice)
+        yield Progress("Writing", min(1, len(choices) / len(batches)))
+    order = np.argsort(np.concatenate(batches))
+    return Choice(*(np.concatenate(parts)[order] for parts in zip(*choices, strict=True)))
+
+
+def _batch_size(cells: Cells, codec: TextCodec, search: Search) -> int:
+    scale = batch_scale(cells.device)
+    sequences = min(BATCH_CANDIDATES, CACHE_TOKENS // (codec.long_tokens + SHORT_TOKENS)) * scale
+    remembered_rows = MEMORY_TOKENS * scale // (SHORT_TOKENS + int(cells.read_limits.sum()))
+    return max(1, min(sequences // search.candidates, remembered_rows))
+
+
+def _remember(network: Network, batch: Batch, column: int) -> Memory:
     """Encodes a few rows at a time, which on a CPU keeps their words in its cache."""
     assert network.decoder is not None
     tokens = batch.visible.shape[1] + (0 if batch.words is None else batch.words.tokens.shape[1])
@@ -39,43 +124,13 @@ def remember(network: Network, batch: Batch, column: int) -> Memory:
     return Memory.join([network.decoder.remember(network(part), part.words, column) for part in parts])
 
 
-def write_texts(
-    network: Network,
-    cells: Cells,
-    column: int,
-    rows: np.ndarray,
-    visible: np.ndarray,
-    keys: np.ndarray,
-    search: Search,
-) -> Steps[tuple[pa.Array, np.ndarray]]:
-    """A text for each row, and signals of how good it is [rows, SIGNALS]."""
-    tokenizer, codec, device = cells.layout.tokenizer, cells.layout.columns[column].codec, cells.device
-    assert tokenizer is not None and isinstance(codec, TextCodec) and network.decoder is not None
-    decoder, vocabulary = network.decoder, Vocabulary.of(tokenizer, device)
-    sequences = min(BATCH_CANDIDATES, CACHE_TOKENS // (codec.long_tokens + 16)) * batch_scale(device)
-    size = max(
-        1,
-        min(
-            sequences // search.candidates,
-            MEMORY_TOKENS * batch_scale(device) // (16 + int(cells.read_limits.sum())),
-        ),
-    )
-    batches = by_length(cells, rows, visible, size)
+def _withheld(cells: Cells, job: Job, words: Words, outlines: Outlines) -> np.ndarray:
+    """Which of the words that the network reads, [B, W], a text may not take from there.
 
-    def write(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        with torch.inference_mode(), decoding_precision(device):
-            memory = remember(network, cells.batch(rows[places], visible[places]), column)
-            candidate_keys = cells.tensor(mix(keys[places, None], np.arange(search.candidates)).view(np.int64))
-            written = Writer(
-                decoder, network.token_vectors(), memory, candidate_keys, search, vocabulary, codec
-            ).write()
-        tokens = written.tokens.cpu().numpy()
-        return tokens[tokens > 0], (tokens > 0).sum(1), written.signals.cpu().numpy()
-
-    results = []
-    for result in run_batches(write, batches, device):
-        results.append(result)
-        yield Progress("Writing", len(results) / len(batches))
-    flat, lengths, signals = map(np.concatenate, zip(*results, strict=True))
-    order, likeness = np.argsort(np.concatenate(batches)), cells.stand_ins[2, rows, cells.worded.index(column)] / 50
-    return tokenizer.decode(Tokens(flat, lengths)).take(order), np.column_stack([signals[order], likeness])
+    They are the last piece of a cell that was cut short, and the codes of a lookalike that is another thing.
+    """
+    pieces, columns, positions = (part.cpu().numpy() for part in (words.tokens, words.columns, words.positions))
+    limits = np.array([column.read_tokens for column in cells.layout.columns])
+    is_cut_short = (positions == limits[columns] - 1) & (pieces != BOUNDARY)
+    is_other_thing = cells.likeness(job.column, job.rows) < SAME_THING
+    return np.asarray(is_cut_short | (is_other_thing[:, None] & (columns == job.column) & outlines.has_digit[pieces]))

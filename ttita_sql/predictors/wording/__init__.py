@@ -1,0 +1,5 @@
+"""Judges candidate texts for a row, whichever model wrote them: are they well formed, and true to the row?"""
+
+from .wording import Review, Wording
+
+__all__ = ["Review", "Wording"]
