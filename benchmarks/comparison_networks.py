@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ttita_sql.imputer.model import build_network
+from ttita_sql.predictors.transformer.building import build_network
 from ttita_sql.predictors.transformer.layout import Layout
 from ttita_sql.predictors.transformer.network.decoder import Decoder, Memory
 from ttita_sql.predictors.transformer.network.layers import Packing
@@ -51,7 +51,7 @@ class RecurrentDecoder(Decoder):
 
 
 def recurrent(cell: type[nn.LSTM | nn.GRU]) -> Build:
-    def build(layout: Layout, architecture: Architecture, seed: int) -> Network:
+    def build(layout: Layout, architecture: Architecture, seed: int = 0) -> Network:
         network = build_network(layout, architecture, seed)
         torch.manual_seed(seed)
         network.decoder = RecurrentDecoder(architecture, network.encoder.width, len(network.embedding), cell)
@@ -63,7 +63,7 @@ def recurrent(cell: type[nn.LSTM | nn.GRU]) -> Build:
 def blinded(change: Callable[[Batch], Batch]) -> Build:
     """The published network, with something taken out of all that it reads."""
 
-    def build(layout: Layout, architecture: Architecture, seed: int) -> Network:
+    def build(layout: Layout, architecture: Architecture, seed: int = 0) -> Network:
         network = build_network(layout, architecture, seed)
         network.encoder.register_forward_pre_hook(lambda _, given: (change(given[0]), *given[1:]))
         return network

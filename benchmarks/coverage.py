@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import ttita_sql
-from ttita_sql.predictors.transformer import posterior
+from ttita_sql.predictors import posterior
 
 from .tasks import show
 

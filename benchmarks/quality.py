@@ -44,10 +44,10 @@ def score_fills(task: Task, truth: pa.Table, gappy: pa.Table, filled: pa.Table) 
             found["distinct"].append(scores["distinct"].value)
         if details and head == "text":
             found["top_fifth_ratio"].append(
-                score.merits[np.argsort(-details["confidence"])[: len(rows) // 5]].mean() / score.value
+                score.cells[np.argsort(-details["confidence"])[: len(rows) // 5]].mean() / score.value
             )
         elif details and head == "category":
-            found["calibration_error"].append(calibration_error(details["confidence"], score.merits))
+            found["calibration_error"].append(calibration_error(details["confidence"], score.cells))
         elif details:
             found["coverage"].append(
                 np.mean((details["low"] <= as_numbers(true)) & (as_numbers(true) <= details["high"]))
@@ -62,6 +62,7 @@ def run(task: Task, folder: Path, training: dict[str, Any], efforts: list[str]) 
         truth, gappy = (con.table(name).to_arrow_table() for name in ("truth", "gappy"))
         for effort in efforts if task.job == "text" else efforts[:1]:
             options = {"model": task.name, "effort": effort, "details": training["preset"] == "auto"}
+            options["rounded"] = False  # as the peers' fills are not
             filled, taken = timed(con.sql(f"FROM {call('ttita_impute', 'gappy', options)}").to_arrow_table)
             rate = round(sum(gappy[name].null_count for name in task.targets) / taken)
             show(

@@ -18,10 +18,12 @@ import pyarrow as pa
 
 from ttita_sql.database.names import literal, quote
 from ttita_sql.evaluation.panel_baselines import panel_fills
-from ttita_sql.predictors.transformer.layout import Column
-from ttita_sql.predictors.transformer.number import NumberCodec
+from ttita_sql.table.column import Column
+from ttita_sql.table.grids import Grid
 from ttita_sql.table.metrics import number_scores
-from ttita_sql.table.series import sort_panel
+from ttita_sql.table.scale import Scale
+from ttita_sql.table.series import Series
+from ttita_sql.table.table import Table
 from ttita_sql.table.values import as_numbers, plain, to_mask
 
 from .comparison_networks import without_positions
@@ -60,12 +62,12 @@ def methods(arguments: argparse.Namespace, training: pa.Table, test: pa.Table) -
     @cache
     def baselines() -> dict[str, pa.Array]:
         both = pa.concat_tables([test, training])
-        timeline, known = sort_panel(index, *(plain(both[name]) for name in index)), plain(both[target])
+        timeline = Series(*index, declared=True).sort(Table({name: plain(both[name]) for name in index}))
+        known = plain(both[target])
         # Only training people lend values: a test person's other copies hold the answer.
         donors = np.unique(timeline.entities[timeline.order >= len(test)])
-        return dict(
-            panel_fills(Column(target, "number", NumberCodec.fit(known, False), True), known, timeline, rows, donors)
-        )
+        column = Column(target, "number", grid=Grid(), scale=Scale.fit(as_numbers(known)))
+        return dict(panel_fills(column, known, timeline, rows, donors))
 
     def network(tables: tuple[pa.Table, pa.Table] = (training, test), **more: Any) -> pa.Array:
         return train_and_fill(*tables, **settings | {"preset": "paper", "features": []} | more).fills.take(rows)

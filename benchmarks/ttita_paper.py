@@ -18,13 +18,9 @@ from nltk.translate.meteor_score import single_meteor_score
 from torch import nn
 
 from ttita_sql.database.names import literal, quote
-from ttita_sql.evaluation.baselines import RowBaselines
-from ttita_sql.imputer.selection import select_columns
-from ttita_sql.options import TrainOptions
-from ttita_sql.predictors.transformer.design import design_layout
-from ttita_sql.predictors.transformer.recipe import choose_recipe
+from ttita_sql.evaluation.baselines import MAX_DONORS, nearest_texts
 from ttita_sql.table.metrics import mean_score, text_scores
-from ttita_sql.table.values import plain
+from ttita_sql.table.values import most_common, plain
 from ttita_sql.table.words import words
 
 from .comparison_networks import recurrent, without_context
@@ -85,17 +81,17 @@ class Study:
         )
 
     def baseline(self, method: str) -> Outcome:
-        options = TrainOptions(target=[self.target], features=self.inputs, kinds={self.target: "text"})
-        selection = select_columns(pa.concat_tables([self.test, self.training]), {}, options)
-        known = {name: profile.known for name, profile in selection.profiles.items()}
-        layout = design_layout(selection, known, choose_recipe(options, writes_text=True), None)
-        fills = RowBaselines(
-            layout, known, self.target, np.arange(len(self.test)), np.arange(len(known[self.target]))
-        ).fills()
-        while True:
-            (name, values), seconds = timed(partial(next, fills))
-            if name == method:
-                return Outcome(values, {"rows_per_s": len(values) / seconds})
+        both = pa.concat_tables([self.test, self.training])
+        texts, tested = plain(both[self.target]), len(self.test)
+
+        def fills() -> pa.Array:
+            if method == "mode":
+                return pa.repeat(most_common(texts)[0][0], tested)
+            donors = np.arange(tested, len(both))[:MAX_DONORS]
+            return nearest_texts([plain(both[name]) for name in self.inputs], texts, np.arange(tested), donors)
+
+        values, seconds = timed(fills)
+        return Outcome(values, {"rows_per_s": tested / seconds})
 
     def prompted(self) -> Outcome:
         from transformers import AutoModelForSeq2SeqLM, AutoTokenizer

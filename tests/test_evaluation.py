@@ -23,7 +23,7 @@ def test_metrics_match_worked_examples():
 def test_every_kind_is_scored_beside_its_baselines_losses_included(con):
     rows(
         con,
-        f"""CREATE TABLE t AS SELECT {noise("x")} AS x, 10 * x AS y, if(x > 0.5, 'hi', 'lo') AS label,
+        f"""CREATE TABLE t AS SELECT {noise("x")} AS x, 10 * x + {noise("e")} AS y, if(x > 0.5, 'hi', 'lo') AS label,
                   'Rated ' || y::INT || ' by reader ' || i AS note FROM range(400) r(i)""",
     )
     rows(con, f"CREATE TABLE scores AS FROM ttita_evaluate('t', ['y', 'label', 'note'], {UNTRAINED})")
@@ -31,9 +31,9 @@ def test_every_kind_is_scored_beside_its_baselines_losses_included(con):
         con,
         "SELECT target, list(DISTINCT method ORDER BY method), list(DISTINCT metric ORDER BY metric) FROM scores GROUP BY 1 ORDER BY 1",
     ) == [
-        ("label", ["gradient_boosting", "knn", "mode", "ttita"], ["accuracy", "macro_f1"]),
+        ("label", ["gradient_boosting", "knn", "linear", "mode", "ttita"], ["accuracy", "macro_f1"]),
         ("note", ["mode", "nearest", "ttita"], ["bleu1", "distinct", "rouge1"]),
-        ("y", ["gradient_boosting", "knn", "mean", "median", "ttita"], ["mae", "rmse"]),
+        ("y", ["gradient_boosting", "knn", "linear", "mean", "median", "ttita"], ["mae", "rmse"]),
     ]
     errors = dict(rows(con, "SELECT method, score FROM scores WHERE metric = 'rmse'"))
     assert errors["gradient_boosting"] < errors["ttita"] / 3 and rows(con, "FROM ttita_models()") == []
@@ -73,10 +73,11 @@ def test_importance_ranks_the_real_causes(line, shops, panel):
 
 
 def test_importance_does_not_depend_on_what_was_learned_from_the_held_out_rows(con, monkeypatch):
-    make_line(con)
+    network_alone = SMALL.replace("{", "{fallback: false, ")
+    make_line(con, network_alone)
     finishing = Schedule.finishing
     monkeypatch.setattr(Schedule, "finishing", lambda schedule, steps: finishing(schedule, 3 * steps))
-    rows(con, f"CALL ttita_train('line', 'y', model := 'longer', {SMALL})")
+    rows(con, f"CALL ttita_train('line', 'y', model := 'longer', {network_alone})")
     for function, same in (("ttita_impute", False), ("ttita_importance", True)):
         assert (
             rows(con, f"FROM {function}('line')") == rows(con, f"FROM {function}('line', model := 'longer')")

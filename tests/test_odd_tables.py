@@ -6,6 +6,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import ttita_sql
+from ttita_sql.predictors import passes
 from ttita_sql.predictors.transformer import probing
 
 
@@ -27,7 +28,7 @@ def test_the_targets_of_a_wide_table_are_scored_in_few_passes(con, monkeypatch):
     monkeypatch.setattr(probing, "predict_cells", lambda *given: encoded.append(len(given[2])) or predict(*given))
     columns = ", ".join(f"if({noise(n)} > 0.05, (i * {n + 1}) % 11, NULL) AS c{n}" for n in range(70))
     rows(con, f"CREATE TABLE t AS SELECT {columns} FROM range(100) r(i); CALL ttita_train('t', {UNTRAINED})")
-    assert max(encoded) <= 100 * probing.MIN_PASSES
+    assert max(encoded) <= 100 * passes.MIN_PASSES
     assert one(con, "SELECT max(size_bytes) FROM ttita_models()") < 1_000_000
     assert one(con, "SELECT count(c0 + c69) FROM ttita_impute('t', draws := 1)") == 100
 

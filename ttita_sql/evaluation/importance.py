@@ -34,7 +34,9 @@ def column_importance(
     writes_text = any(model.columns[name].kind == "text" for name in targets)
     keys = _training_keys(model, table, sql_types, columns, options)
     sample = draw_sample(readable, targets, model.series, keys, Settings.of(options, writes_text).max_rows)
-    held_out = ~split_rows(sample.of(readable, model.series), targets, sample.keys, model.folds).training(0)
+    held_out = ~split_rows(
+        sample.of(readable, model.series), targets, sample.keys, model.held_out, model.folds
+    ).training(0)
     truth = sample.of(source, model.series)
     rules = model.rules.relearned(truth.hiding(dict.fromkeys(targets, held_out)))
     model = replace(model, predictors=model.scored_predictors, rules=rules)

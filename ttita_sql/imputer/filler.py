@@ -34,18 +34,28 @@ class Filler:
         options: FillOptions,
         draw: Draw | None = None,
         evidence: Evidences | None = None,
+        stepping_stones: Mapping[str, np.ndarray] | None = None,
     ) -> None:
+        """`stepping_stones` are gaps that rules read. They are filled on the way whether or not they are `asked` for,
+        so that a fill does not depend on which others were.
+        """
         self.model, self.options, self.draw, self.evidence = model, options, draw, evidence
-        self.open = {target: mask.copy() for target, mask in asked.items()}  # the cells that are still to be filled
+        self.asked = asked
+        self.open = {
+            target: mask.copy() for target, mask in {**asked, **(stepping_stones or {})}.items()
+        }  # still to fill
         self.completed = table  # with every fill so far
         # Predictors also read exact fills. They read estimates only in a draw, where each is to depend on those before.
         self.readable = measured(table, model.columns)
-        self.tied = [target for group in model.rules.tied() for target in group]
+        self.ties = model.rules.tied()
+        self.tied = [target for group in self.ties for target in group]
         self.has_estimates = False  # whether `completed` holds any
         self.found: dict[str, list[tuple[np.ndarray, Filled]]] = {target: [] for target in asked}
 
     def run(self) -> Steps[dict[str, Filled]]:
         self._derive()
+        for target in self.open:
+            self.open[target] &= self._needs_estimate(target)
         # Targets that rules tie together come in the rules' order, so that later ones follow from earlier ones.
         ordered = [t for t in dict.fromkeys([*self.tied, *self.open]) if t in self.open and self.model.targets[t].blend]
         texts = [target for target in ordered if self.model.columns[target].kind == "text"]
@@ -74,6 +84,12 @@ class Filler:
                 derived.method.take(rows).cast(TEXT),
             )
             self._record(target, rows, filled, is_exact=True)
+
+    def _needs_estimate(self, target: str) -> np.ndarray:
+        """The rows in which the target is asked for, or one that rules tie to it."""
+        mates = next((group for group in self.ties if target in group), [target])
+        nowhere = np.zeros(len(self.completed), bool)
+        return np.logical_or.reduce([self.asked.get(mate, nowhere) for mate in mates])
 
     def _turns(self, targets: list[str]) -> list[np.ndarray]:
         """Masks of the rows to draw together. An entity's gaps are drawn one after another, each given those before."""
@@ -127,7 +143,9 @@ class Filler:
         )
         if len(kept) < len(rows):
             rows, filled = rows[kept], filled.take(kept)
-        self.found[target].append((rows, filled))
+        if target in self.asked:
+            shown = np.flatnonzero(self.asked[target][rows])
+            self.found[target].append((rows, filled) if len(shown) == len(rows) else (rows[shown], filled.take(shown)))
         is_readable = is_exact or self.draw is not None
         if len(rows) and (is_readable or target in self.model.rules.columns):
             column = {target: overlay(self.completed[target], rows, filled.value)}

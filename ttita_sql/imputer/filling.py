@@ -60,12 +60,16 @@ def _fill_part(part: Part, table: pa.Table, given: pa.Table, request: Request) -
     if not model.has_distributions and (options.needs_confidence or request.draw is not None):
         raise TtitaError("A model of preset 'paper' gives point fills only: no details, min_confidence or draws.")
     arrays = bind_columns(model, table, part.targets)
-    asked = {target: fillable(model, arrays, target) & request.wanted.get(target, True) for target in part.targets}
+    ruled = [name for name in model.rules.columns if name in model.targets]
+    gaps = {target: fillable(model, arrays, target) for target in {*part.targets, *ruled}}
+    asked = {target: gaps[target] & request.wanted.get(target, True) for target in part.targets}
     found: dict[str, list[tuple[np.ndarray, Filled]]] = {target: [] for target in part.targets}
     done, total = 0, sum(mask.sum() for mask in asked.values())
     for batch in batches(model, arrays, asked, request.whole_series):
         evidence = {lookup: each.take(batch.rows) for lookup, each in request.evidence.items()}
-        filler = Filler(model, batch.table, batch.asked, options, _draw(given, batch.rows, request), evidence)
+        stepping_stones = {target: gaps[target][batch.rows] for target in ruled}
+        draw = _draw(given, batch.rows, request)
+        filler = Filler(model, batch.table, batch.asked, options, draw, evidence, stepping_stones)
         start, done = done, done + sum(mask.sum() for mask in batch.asked.values())
         for target, filled in (yield from part_of(filler.run(), "Imputing", start / total, done / total)).items():
             found[target].append((batch.rows, filled))

@@ -18,6 +18,7 @@ from .describing import measured
 
 BATCH_CELLS = 2**22  # rows times labels, or times the segments of a number's histogram
 MIN_BATCH_WIDTH = 256
+USUAL_TYPES = {"number": pa.float64(), "time": pa.timestamp("us")}
 
 
 class Gaps(NamedTuple):
@@ -40,15 +41,26 @@ def bind(table: pa.Table, name: str) -> pa.Array:
 def bind_columns(model: Model, table: pa.Table, targets: Sequence[str]) -> dict[str, pa.Array]:
     arrays = {name: bind(table, name) for name in model.columns}
     for name, array in arrays.items():
-        kind = model.columns[name].kind
-        fits = {
-            "number": is_number(array.type) or is_string(array.type),
-            "time": is_time(array.type),
-            "text": is_string(array.type) or name not in targets,
-        }.get(kind, True)
-        if not fits and (name in targets or array.null_count < len(array)):
-            raise TtitaError(f"Column {name!r} was a {kind} in training, but has the type {array.type} here. Cast it.")
+        column, is_empty = model.columns[name], array.null_count == len(array)
+        if name not in targets and is_empty and not _can_hold(column, array.type):  # such as a bare NULL in SQL
+            arrays[name] = pa.nulls(len(array), USUAL_TYPES.get(column.kind, TEXT))
+        elif (column.is_numeric or (name in targets and column.kind == "text")) and not _can_hold(column, array.type):
+            raise TtitaError(
+                f"Column {name!r} was a {column.kind} in training, but has the type {array.type} here. Cast it."
+            )
     return arrays
+
+
+def _can_hold(column: Column, arrow_type: pa.DataType) -> bool:
+    if column.is_numeric:
+        return is_time(arrow_type) if column.kind == "time" else is_number(arrow_type) or is_string(arrow_type)
+    if column.labels is None or is_string(arrow_type):
+        return is_string(arrow_type) or column.kind == "key"
+    try:
+        column.labels.decode(np.arange(min(1, len(column.labels))), arrow_type)
+    except pa.ArrowException:
+        return False
+    return True
 
 
 def known_table(columns: Mapping[str, Column], arrays: Mapping[str, pa.Array]) -> Table:

@@ -11,7 +11,6 @@ from ..table.series import Series, Timeline
 from ..table.table import Table
 from .selection import Selection
 
-SMALL_HELD_OUT = 150  # a small table gives up a fifth of its rows, not a tenth, to get this many
 MAX_HELD_OUT = 4_000  # known cells of each target
 TEST_SHARE = 1 / 3  # of the held-out rows
 MIN_GROUPS = 200
@@ -62,17 +61,18 @@ def draw_sample(table: Table, targets: list[str], series: Series | None, keys: n
     return Sample(rows, keys[rows], timeline)
 
 
-def _quota(known: int) -> int:
-    return int(np.clip(max(known / 10, min(known / 5, SMALL_HELD_OUT)), min(4, known // 2), MAX_HELD_OUT))
+def _quota(known: int, wanted: int) -> int:
+    """A tenth of the known cells, or up to a fifth to get the number wanted."""
+    return int(np.clip(max(known / 10, min(known / 5, wanted)), min(4, known // 2), MAX_HELD_OUT))
 
 
-def split_rows(table: Table, targets: list[str], keys: np.ndarray, folds: int = 1) -> Split:
-    """With several folds, every row but the test rows is in one of them."""
+def split_rows(table: Table, targets: list[str], keys: np.ndarray, wanted: int, folds: int = 1) -> Split:
+    """`wanted` is how many cells of each target to hold out. With several folds, every row but the test rows is in one of them."""
     held_out, test = np.zeros((2, len(table)), bool)
     # In a series the target with the most gaps goes first, as its gaps set the length of the held-out runs.
     for name in sorted(targets, key=lambda name: table.is_known(name).sum()):
         known = table.is_known(name)
-        quota = _quota(int(known.sum()))
+        quota = _quota(int(known.sum()), wanted)
         if table.series is not None and (held_out & known).sum() < quota / 2:
             share = quota / known.sum()
             test |= table.series.hold_out(table, name, mix(keys), share * TEST_SHARE)

@@ -33,7 +33,10 @@ def score_rehearsals(
         staged = rehearsal.stage(table)
         staged = staged.hiding({blanked: np.ones(len(staged), bool)}) if blanked else staged
         asked = {target: np.isin(np.arange(len(staged)), rows) for target, rows in rehearsal.rows.items()}
-        fills = yield from Filler(model, staged, asked, options).run()
+        stepping_stones = {
+            name: ~staged.is_known(name) for name in model.rules.columns if name in model.targets and name != blanked
+        }
+        fills = yield from Filler(model, staged, asked, options, stepping_stones=stepping_stones).run()
         for target, rows in rehearsal.rows.items():
             filled, truth = fills[target].take(rows), table[target].take(rehearsal.originals(target))
             if (scored := _score(model, target, filled.value, truth)) is not None:

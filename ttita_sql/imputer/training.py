@@ -114,8 +114,19 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
         )
         yield Progress("Scoring", 0.72)
     is_published = options.preset == "paper"
-    model = Model(columns, fitted, outcome.predictors, {}, len(task.split.folds), rules, series)
-    model.has_distributions, model.joint, model.draw_rounds = not is_published, not is_published, DRAW_ROUNDS
+    model = Model(
+        columns,
+        fitted,
+        outcome.predictors,
+        scored_predictors={},
+        rules=rules,
+        series=series,
+        held_out=plan.settings.held_out,
+        folds=len(task.split.folds),
+        has_distributions=not is_published,
+        joint=not is_published,
+        draw_rounds=DRAW_ROUNDS,
+    )
     test = replace(task, targets=targets, shared_gaps=shared_gaps(gaps, targets))
     reports = yield from part_of(report_targets(model, test, truth, outcome.choices), "Scoring", 0.72, 0.75)
 
@@ -153,7 +164,7 @@ def _plan_task(
     targets: list[str],
     shared: dict[str, dict[str, float]],
 ) -> Task:
-    predicted, split = plan.selection.targets, split_rows(table, targets, keys)
+    predicted, split = plan.selection.targets, split_rows(table, targets, keys, plan.settings.held_out)
     relevance = measure_relevance(table, columns, predicted, ~split.test)
     task = Task(
         table, columns, predicted, split, plan.options, table.series, shared, relevance, plan.deadline(FIRST_FIT_SHARE)
@@ -164,7 +175,7 @@ def _plan_task(
         and table.series is None
         and not any(PREDICTORS[name].is_costly for name in entrants(task, plan.settings))
     ):
-        return replace(task, split=split_rows(table, targets, keys, FOLDS))
+        return replace(task, split=split_rows(table, targets, keys, plan.settings.held_out, FOLDS))
     return task
 
 

@@ -53,7 +53,7 @@ class Lesson:
         column, known = task.columns[target], task.table.is_known(target)
         validating = np.zeros(len(known), bool) if fold is None else task.split.folds[fold]
         training = known if fold is None else known & task.split.training(fold)
-        hidden = task.shared_gap_masks(target, np.where(validating, 1, SHARED_GAP_STRENGTH))
+        hidden = task.shared_gap_masks(target, SHARED_GAP_STRENGTH)
         for name in list(task.relevance[target])[:GUARDED_INPUTS]:
             if (~task.table.is_known(name)).mean() < LEAST_GAP_SHARE and len(known) >= GUARDED_ROWS:
                 luck = uniform(mix(np.arange(len(known), dtype=np.uint64), hash_text(name)))
@@ -128,11 +128,10 @@ class LearnerPredictor(Predictor, Generic[AnyLearner]):
         truth = np.concatenate([lesson.truth(lesson.validation) for lesson in lessons])
         if not len(truth):
             return None
+        like_real_gaps = task.table.hiding(task.shared_gap_masks(target))
+        checked = zip(learners, lessons, strict=True)
         guesses = Guesses.join(
-            [
-                each.guess(lesson.table, task.columns, lesson.validation)
-                for each, lesson in zip(learners, lessons, strict=True)
-            ]
+            [each.guess(like_real_gaps, task.columns, lesson.validation) for each, lesson in checked]
         )
         seen = None
         if len(lessons) == 1:  # with several folds, every row has been a validation row

@@ -47,28 +47,26 @@ class NumberResiduals(Stored):
     def fit(
         cls, guesses: Guesses, truth: np.ndarray, seen: tuple[Guesses, np.ndarray] | None = None
     ) -> "NumberResiduals":
-        """`seen` adds the guesses and truth of training cells. They narrow the posterior, but not the quantiles."""
+        """`seen` adds the guesses and truth of training cells. Their residuals are too small to enter the quantiles."""
         count = int(np.clip(len(truth) // MIN_GROUP_CELLS, 1, MAX_GROUPS))
         starts = np.unique(np.quantile(guesses.values, np.arange(count) / count, method="lower"))[1:]
+        is_validation = np.arange(len(truth) + (0 if seen is None else len(seen[1]))) < len(truth)
+        if seen is not None:
+            guesses, truth = Guesses.join([guesses, seen[0]]), np.r_[truth, seen[1]]
         groups, residuals = np.searchsorted(starts, guesses.values, "right"), _residuals(guesses, truth)
         point_masses = _point_masses(truth)
         on_mass = truth[:, None] == point_masses  # [cells, P]
-        quantiles, deviations, shares = [], [], []
-        for group in range(len(starts) + 1):
-            own = groups == group
-            ordinary = residuals[own & ~on_mass.any(1)]
+        quantiles, deviations, shares = [], np.empty(len(starts) + 1), []
+        for group in range(len(deviations)):
+            checked = (groups == group) & is_validation
+            ordinary = residuals[checked & ~on_mass.any(1)]
             # Weibull's positions give a new cell, not one of these, the stated chance of falling below a quantile.
             quantiles.append(np.quantile(ordinary if len(ordinary) else np.zeros(1), LEVELS, method="weibull"))
-            deviations.append(np.sqrt(np.mean(residuals[own] ** 2)) + np.finfo(np.float32).tiny)
-            shares.append(on_mass[own].mean(0))
-        if seen is not None:
-            guesses, truth = Guesses.join([guesses, seen[0]]), np.r_[truth, seen[1]]
-        standardized = (
-            _residuals(guesses, truth) / np.array(deviations)[np.searchsorted(starts, guesses.values, "right")]
-        )
-        standardized = standardized.clip(-MAX_STANDARD_DEVIATIONS, MAX_STANDARD_DEVIATIONS)
+            deviations[group] = np.sqrt(np.mean(residuals[checked] ** 2)) + np.finfo(np.float32).tiny
+            shares.append(on_mass[groups == group].mean(0))
+        standardized = (residuals / deviations[groups]).clip(-MAX_STANDARD_DEVIATIONS, MAX_STANDARD_DEVIATIONS)
         posterior = Posterior.fit(_number_design(guesses), standardized[:, None], np.ones(1))
-        return cls(starts, np.array(quantiles), np.array(deviations), point_masses, np.array(shares), posterior)
+        return cls(starts, np.array(quantiles), deviations, point_masses, np.array(shares), posterior)
 
     def estimate(self, guesses: Guesses) -> NumberEstimate:
         """On the scale of the guesses. A guess of NaN abstains."""

@@ -53,6 +53,7 @@ class Model(Stored):
     predictors: dict[str, Any]  # each is of the class that `PREDICTORS` has under its name
     # The same before they learned from the held-out rows, on which `ttita_importance` can still test them.
     scored_predictors: dict[str, Any]
+    held_out: int  # the cells of each target that a small table was to hold out
     folds: int = 1  # of validation rows
     rules: Rules = field(default_factory=Rules)
     series: Series | None = None

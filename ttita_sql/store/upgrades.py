@@ -46,6 +46,7 @@ def upgrade_format_1(spec: Json, tensors: Arrays) -> tuple[Json, Arrays]:
         },
         "predictors": {"constant": constant, "transformer": transformer},
         "scored_predictors": {"constant": constant, "transformer": scored},
+        "held_out": 150,
         "series": panel and {"entity": panel["entity"], "period": panel["period"], "declared": True},
         "has_distributions": spec["architecture"]["distributions"],
         "joint": spec["joint"],
