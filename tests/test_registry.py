@@ -95,7 +95,7 @@ def test_a_read_only_file_imputes_and_refuses_to_train(tmp_path):
         ("spec = replace(spec, '1', '2')", "damaged"),
         ('summary = replace(summary, \'"missing_values": {}\', \'"missing_values": {"y": ["3"]}\')', "damaged"),
         ("summary = NULL", "damaged"),
-        ("format = 2, summary = '{}'", "Upgrade"),
+        ("format = 99, summary = '{}'", "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(con, damage, message):

@@ -16,6 +16,10 @@ class UnlearnableColumn(TtitaError):
         self.column = column
 
 
+class NothingToFill(TtitaError):
+    """No column has gaps that could be filled. A scheduled training then keeps the model that it has."""
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> TtitaError:
     """An error for a name that is none of `choices`, suggesting the nearest."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -11,6 +11,7 @@ from ray.data.datasource import Partitioning, PartitionStyle
 
 from . import connect
 from .database.calls import call
+from .database.sessions import find_session, open_session
 from .database.transfer import ModelCopy
 from .files import atomic_output
 from .imputer.reading import bind
@@ -22,11 +23,13 @@ ROWS_PER_BATCH = 65_536
 
 
 class Worker:
-    """Runs the query of a local run on each batch, so the fills are the same. It loads the model once."""
+    """Runs the query of a local run on each batch, and loads the model once."""
 
     def __init__(self, model: ModelCopy, query: str) -> None:
         self.connection, self.query = connect(config={"threads": 1}), query
         model.install(self.connection)
+        # Lookups from a batch's own rows would make a fill depend on which rows happen to share its batch.
+        find_session(open_session(self.connection)).has_whole_source = False
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         self.connection.register("batch", batch.select([name for name in batch.column_names if name != BUCKET]))
@@ -59,9 +62,12 @@ def impute_dataset(
         "num_cpus": min(1, max(0.1, resources["CPU"] - 1) / workers),
         "num_gpus": int(on_gpu),
     }
-    # A panel's entity must reach one worker whole. So must identical rows, which draws tell apart by counting.
-    together = stored.panel[:1] if stored.panel else stored.columns if options.get("draws") else []
-    if not together:
+    # A series must reach one worker whole. So must identical rows, which draws tell apart by counting.
+    if stored.series:
+        together = [stored.series.entity] if stored.series.entity else []
+    elif options.get("draws"):
+        together = stored.columns
+    else:
         return dataset.map_batches(Worker, batch_size=ROWS_PER_BATCH, **placement)
     buckets = max(workers, dataset.count() // ROWS_PER_BATCH)
     bucketed = dataset.map_batches(

@@ -1,101 +1,115 @@
 """Writes the query behind the table form of `ttita_impute`.
 
 It knows the model's columns but not the source's, which it can only name as `__ttita_source`.
-Only rows with gaps go to Python, packed into full batches, and their fills are joined back by position.
+Only rows with gaps go to Python, with the rest of their series, and their fills are joined back by position.
 """
 
+from .evidence_query import with_evidence
 from .names import literal, quote
-from .plan import Plan, Target
+from .plan import Plan, Target, is_gap
+
+OWN_COLUMNS = "__ttita_position, __ttita_wanted, __ttita_has_gap"
 
 
 def impute_query(plan: Plan) -> str:
     draws = plan.options.draws
     copies = f"range(1, {(draws or 1) + 1}) AS __ttita_draws(__ttita_draw)"
-    lowered = ", ".join(f"lower({literal(name)})" for name in plan.columns)
     wanted = ", ".join(target.is_wanted for target in plan.targets)
-    gap = " OR ".join(f"({target.is_gap(quote(target.name))} AND {target.is_wanted})" for target in plan.targets)
-    read = f"""
-        SELECT __ttita_position AS position, [{wanted}] AS wanted, {gap} AS has_gap,
-               struct_pack(*COLUMNS(lambda c: list_contains([{lowered}], lower(c)))) AS cells
-               {", hash(*COLUMNS(* EXCLUDE (__ttita_position))) AS tiebreak" if draws else ""}
-        FROM __ttita_numbered"""
-    predict = _predict_entities if plan.panel else _predict_rows
-    cells = [f"__ttita_cells[{i}]" for i in range(1, len(plan.targets) + 1)]
+    has_gap = " OR ".join(f"({target.is_gap(quote(target.name))} AND {target.is_wanted})" for target in plan.targets)
     replaced = ", ".join(
-        f"coalesce(cast_to_type({cell}.value, {quote(t.name)}), {quote(t.name)}) AS {quote(t.name)}"
-        for t, cell in zip(plan.targets, cells, strict=True)
+        f"coalesce(__ttita_fills.__ttita_value_{i}, {quote(target.name)}) AS {quote(target.name)}"
+        for i, target in enumerate(plan.targets)
     )
-    details = [column for t, cell in zip(plan.targets, cells, strict=True) for column in _details(t, cell)]
-    added = "".join(
-        f", {column}"
-        for column in (details if plan.options.details else []) + (["__ttita_draw AS draw"] if draws else [])
-    )
+    added = [column for i, target in enumerate(plan.targets) for column in _details(target, i) if plan.options.details]
+    added += ["__ttita_draw AS draw"] if draws else []
     # The empty branch of the union gives the columns the source's own spelling, which REPLACE does not keep.
     return f"""
-        WITH __ttita_numbered AS MATERIALIZED ({_numbered(plan)}),
-        __ttita_read AS NOT MATERIALIZED ({read}),
-        {predict(plan, copies)},
+        WITH __ttita_numbered AS MATERIALIZED (
+            SELECT *, [{wanted}] AS __ttita_wanted, {has_gap} AS __ttita_has_gap FROM ({_numbered(plan)})
+        ),
+        __ttita_sent AS {"MATERIALIZED" if plan.series else "NOT MATERIALIZED"} ({_rows_to_send(plan)}),
+        __ttita_run AS MATERIALIZED ({_begin(plan)}),
+        __ttita_fills AS ({_fills(plan, copies)}),
         __ttita_done AS (
-            SELECT * EXCLUDE (__ttita_cells) REPLACE ({replaced}){added}
-            FROM (FROM __ttita_numbered, {copies}) LEFT JOIN __ttita_fills USING (__ttita_position, __ttita_draw)
+            SELECT __ttita_numbered.* REPLACE ({replaced}), __ttita_draw{"".join(", " + column for column in added)}
+            FROM __ttita_numbered CROSS JOIN {copies} LEFT JOIN __ttita_fills USING (__ttita_position, __ttita_draw)
         )
-        SELECT * EXCLUDE (__ttita_position, __ttita_draw)
+        SELECT * EXCLUDE ({OWN_COLUMNS}, __ttita_draw)
         FROM ((FROM __ttita_source LIMIT 0) UNION ALL BY NAME (FROM __ttita_done))
         WHERE {plan.guard}
         ORDER BY {"__ttita_draw ASC, " if draws else ""}__ttita_position ASC"""
 
 
 def _numbered(plan: Plan) -> str:
-    """The source's rows with their positions, followed by the waves that `periods` adds."""
+    """The source's rows with their positions, followed by the rows that `periods` adds."""
     numbered = "SELECT *, row_number() OVER () AS __ttita_position FROM __ttita_source"
-    if not (plan.panel and plan.options.periods):
+    if not (plan.series and plan.options.periods):
         return numbered
-    entity, period = map(quote, plan.panel)
-    periods = ", ".join(map(literal, plan.options.periods))
+    period, periods = quote(plan.series.period), ", ".join(map(literal, plan.options.periods))
+    entity = f"{quote(plan.series.entity)}, " if plan.series.entity else ""
+    order = f"{quote(plan.series.entity)} ASC NULLS LAST, {period} ASC" if plan.series.entity else f"{period} ASC"
     return f"""
         WITH __ttita_given AS MATERIALIZED ({numbered})
         FROM __ttita_given
         UNION ALL BY NAME
-        SELECT *, (SELECT count(*) FROM __ttita_given) + row_number() OVER (ORDER BY {entity} ASC NULLS LAST, {period} ASC) AS __ttita_position
+        SELECT *, (SELECT count(*) FROM __ttita_given) + row_number() OVER (ORDER BY {order}) AS __ttita_position
         FROM (
-            SELECT {entity}, cast_to_type(unnest([{periods}]), any_value({period})) AS {period} FROM __ttita_given GROUP BY {entity}
-            EXCEPT SELECT {entity}, {period} FROM __ttita_given
+            SELECT {entity}cast_to_type(unnest([{periods}]), __ttita_example) AS {period}
+            FROM (SELECT {entity}any_value({period}) AS __ttita_example FROM __ttita_given GROUP BY ALL)
+            EXCEPT SELECT {entity}{period} FROM __ttita_given
         )"""
 
 
-def _predict_rows(plan: Plan, copies: str) -> str:
-    twin = "row_number() OVER (PARTITION BY cells ORDER BY tiebreak ASC)" if plan.options.draws else "1"
-    # The first row always goes, so that a missing column is an error whether or not there are gaps today.
-    # Sorting is what packs the rows: a filter alone would pass on the few of each chunk.
+def _rows_to_send(plan: Plan) -> str:
+    """Each row belongs to a `bundle` of `size` rows that must be filled together: its series, or itself alone."""
+    lowered = ", ".join(f"lower({literal(name)})" for name in plan.columns)
+    read = f"""
+        SELECT __ttita_position AS position, __ttita_wanted AS wanted,
+               __ttita_has_gap OR __ttita_position = 1 AS is_sent,  -- so that an absent column is an error without gaps too
+               struct_pack(*COLUMNS(lambda c: list_contains([{lowered}], lower(c)))) AS cells
+               {f", hash(*COLUMNS(* EXCLUDE ({OWN_COLUMNS}))) AS tiebreak" if plan.options.draws else ""}
+        FROM __ttita_numbered"""
+    if plan.series is None:
+        repeat = "row_number() OVER (PARTITION BY cells ORDER BY tiebreak ASC)" if plan.options.draws else "1"
+        return f"SELECT position, wanted, cells, {repeat} AS repeat_number, position AS bundle, 1 AS size FROM ({read}) WHERE is_sent"
+    partition = f"PARTITION BY cells[{literal(plan.series.entity)}]" if plan.series.entity else ""
     return f"""
-        __ttita_gaps AS MATERIALIZED (SELECT *, {twin} AS twin FROM __ttita_read WHERE has_gap OR position = 1),
-        __ttita_fills AS (
-            SELECT position AS __ttita_position, __ttita_draw, __ttita_fill_rows(
-                {literal(plan.pack())}, current_query_id(), (SELECT count(*) FROM __ttita_gaps), cells, wanted, __ttita_draw, twin
-            ) AS __ttita_cells
-            FROM (FROM __ttita_gaps, {copies} ORDER BY __ttita_draw ASC, position ASC)
-        )"""
+        SELECT position, wanted, cells, 0 AS repeat_number, min(position) OVER series AS bundle, count(*) OVER series AS size
+        FROM ({read}) WINDOW series AS ({partition}) QUALIFY bool_or(is_sent) OVER series"""
 
 
-def _predict_entities(plan: Plan, copies: str) -> str:
-    assert plan.panel is not None
+def _begin(plan: Plan) -> str:
+    """Tells Python how many rows will come, and how many gaps there are in columns that had none in training."""
+    gaps = [is_gap(quote(name), plan.missing_values.get(name, [])) for name in plan.once_complete]
+    counts = ", ".join(f"count(*) FILTER ({gap})" for gap in gaps)
     return f"""
-        __ttita_entities AS MATERIALIZED (
-            SELECT list({{position: position, cells: cells, wanted: wanted}}) AS waves
-            FROM __ttita_read GROUP BY cells[{literal(plan.panel[0])}]
-        ),
-        __ttita_fills AS (
-            SELECT fill.position AS __ttita_position, fill.draw AS __ttita_draw, fill.cells AS __ttita_cells
-            FROM (SELECT unnest(fills) AS fill FROM (
-                SELECT __ttita_fill_entities(
-                    {literal(plan.pack())}, current_query_id(), (SELECT count(*) FROM __ttita_entities), waves
-                ) AS fills FROM __ttita_entities
-            ))
-        )"""
+        SELECT __ttita_begin(
+            {literal(plan.pack())}, current_query_id(), (SELECT count(*) FROM __ttita_sent) * {plan.options.draws or 1},
+            {f"(SELECT [{counts}] FROM __ttita_numbered)" if gaps and not plan.options.periods else "[]::BIGINT[]"}
+        ) AS id"""
 
 
-def _details(target: Target, cell: str) -> list[str]:
-    columns = {"imputed": f"{cell}.value IS NOT NULL", "confidence": f"{cell}.confidence"}
-    if target.has_interval:
-        columns |= {end: f"cast_to_type({cell}.{end}, {quote(target.name)})" for end in ("low", "high")}
+def _fills(plan: Plan, copies: str) -> str:
+    """The fills by position and draw, in their columns' types, which the empty source lends."""
+    typed = []
+    for i, target in enumerate(plan.targets):
+        for part in ["value", *(target.details if plan.options.details else [])]:
+            cell = f"__ttita_fill.cells[{i + 1}].{part}"
+            in_type = f"cast_to_type({cell}, {quote(target.name)})" if part in ("value", "low", "high") else cell
+            typed.append(f"{in_type} AS __ttita_{part}_{i}")
+    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}), {copies}"
+    if plan.options.draws or plan.series:  # rows that are filled together then arrive together
+        rows += " ORDER BY __ttita_draw ASC, bundle ASC"
+    return f"""
+        SELECT __ttita_fill.position AS __ttita_position, __ttita_fill.draw AS __ttita_draw, {", ".join(typed)}
+        FROM (
+            SELECT unnest(fills) AS __ttita_fill FROM (
+                SELECT __ttita_fill_rows((SELECT id FROM __ttita_run), sent) AS fills FROM ({rows}) AS sent
+            )
+        ) LEFT JOIN (FROM __ttita_source LIMIT 0) ON false"""
+
+
+def _details(target: Target, index: int) -> list[str]:
+    columns = {"imputed": f"__ttita_fills.__ttita_value_{index} IS NOT NULL"}
+    columns |= {part: f"__ttita_fills.__ttita_{part}_{index}" for part in target.details}
     return [f"{value} AS {quote(f'{target.name}_{suffix}')}" for suffix, value in columns.items()]

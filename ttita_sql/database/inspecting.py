@@ -10,7 +10,13 @@ from .sessions import Call
 
 def missing(call: Call, source: Source) -> Steps[Rows]:
     yield from ()
-    return describe_missing(source.table(), source.sql_types, TrainOptions.parse(call.options()))
+    rows = describe_missing(source.table(), source.sql_types, TrainOptions.parse(call.options()))
+    # Kinds and notes come from the sample that a training would see. The counts are of every row.
+    counts = [source.missing[str(row["column_name"])] for row in rows]
+    return [
+        row | {"missing": count, "missing_share": count / max(1, source.rows)}
+        for row, count in zip(rows, counts, strict=True)
+    ]
 
 
 def evaluate(call: Call, source: Source) -> Steps[Rows]:

@@ -4,7 +4,6 @@ A query opens a job, feeds it and advances it until it has a result. If the quer
 """
 
 import json
-import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -15,11 +14,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..errors import TtitaError
+from ..errors import TtitaError, find_name
 from ..imputer.reservoir import Reservoir
 from ..imputer.settings import MAX_ROWS, Settings
-from ..options import TrainOptions
+from ..options import FillOptions, TrainOptions
 from ..steps import Steps
+from ..table.values import gaps, plain
+from .history import History
 from .interrupts import Listener, stop_listening
 from .progress import ProgressBar
 from .rows import first, to_table
@@ -30,7 +31,8 @@ HANDLERS = {
     "missing": "inspecting",
     "evaluate": "inspecting",
     "importance": "inspecting",
-    "train": "managing",
+    "train": "training",
+    "rules": "managing",
     "models": "managing",
     "drop": "managing",
     "materialize": "views",
@@ -39,25 +41,33 @@ Rows = list[dict[str, Any]]
 
 
 class Source:
-    """The rows that a job is fed, from any of DuckDB's threads."""
+    """The rows that a job is fed, from any of DuckDB's threads. It keeps a sample of them, and counts all."""
 
-    def __init__(self, sql_types: dict[str, str], reservoir: Reservoir) -> None:
-        self.sql_types, self.reservoir, self.lock = sql_types, reservoir, threading.Lock()
-        self.rows, self.nulls = 0, np.zeros(len(sql_types), np.int64)
+    def __init__(self, sql_types: dict[str, str], options: TrainOptions) -> None:
+        self.sql_types, self.lock = sql_types, threading.Lock()
+        self.reservoir = Reservoir(options, max(MAX_ROWS, Settings.of(options).max_rows))
+        self.codes = {find_name(name, sql_types): codes for name, codes in options.missing_values.items()}
+        self.rows, self.missing = 0, dict.fromkeys(sql_types, 0)
 
     def add(self, rows: pa.Table, hashes: np.ndarray) -> None:
+        counts = {
+            name: self._count_gaps(name, column) for name, column in zip(self.sql_types, rows.columns, strict=True)
+        }
         with self.lock:
             self.rows += len(rows)
-            self.nulls += [column.null_count for column in rows.columns]
+            for name, count in counts.items():
+                self.missing[name] += count
             self.reservoir.add(rows, hashes)
+
+    def _count_gaps(self, name: str, column: pa.ChunkedArray) -> int:
+        if name in self.codes or pa.types.is_floating(column.type):
+            return int(gaps(name, plain(column), self.codes.get(name, ())).sum())
+        return int(column.null_count)
 
     def table(self) -> pa.Table:
         """All the rows, or a sample of a large source."""
         table = self.reservoir.table()
         return pa.table({name: pa.nulls(0, pa.string()) for name in self.sql_types}) if table is None else table
-
-    def count(self, column: str) -> int:
-        return self.rows - int(self.nulls[list(self.sql_types).index(column)])
 
 
 @dataclass
@@ -72,12 +82,13 @@ def _jobs(job_id: str) -> dict[str, Job]:
     return find_session(int(job_id.split(":")[0])).jobs
 
 
-def _reservoir(call: Call) -> Reservoir:
-    if call.name not in ("train", "evaluate"):
-        return Reservoir(TrainOptions(), sys.maxsize)  # exact counts, and whole entities of any panel
-    given = {name: call.arguments.get(name) for name in ("target", "entity", "period", "options", "seed")}
-    options = TrainOptions.parse(given)
-    return Reservoir(options, max(MAX_ROWS, Settings.of(options).max_rows))
+def _sampling_options(call: Call) -> TrainOptions:
+    """`ttita_importance` samples as its model's training did, so that it finds the rows that were held out."""
+    if call.name == "importance":
+        asked = FillOptions.parse(call.options())
+        newest, _ = History.find(call).resolve(asked.version, asked.target)[-1]
+        return TrainOptions.parse(newest.summary["options"])
+    return TrainOptions.parse(call.options() if call.name in ("train", "evaluate", "missing") else {})
 
 
 def open_udf(
@@ -85,7 +96,7 @@ def open_udf(
 ) -> pa.Array:
     call, query = Call.parse(first(calls)), first(queries)
     try:
-        source = Source(json.loads(first(sql_types)), _reservoir(call))
+        source = Source(json.loads(first(sql_types)), _sampling_options(call))
     except TtitaError:
         if first(listens):
             stop_listening()

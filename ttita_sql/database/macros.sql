@@ -23,6 +23,16 @@ CREATE OR REPLACE TEMP MACRO __ttita_types(source) AS (
   FROM (SELECT typeof(any_value(COLUMNS(*))) AS '\0' FROM (FROM query_table(source) LIMIT 0)) AS __ttita_row
 );
 
+-- The commonest offset in each TIMETZ column, which Arrow drops. Without such a column the source is not read.
+CREATE OR REPLACE TEMP MACRO __ttita_zones(source) AS (
+  SELECT to_json(__ttita_row) FROM (
+    SELECT mode(
+      CASE WHEN typeof(COLUMNS(*)) = 'TIME WITH TIME ZONE' THEN regexp_extract(COLUMNS(*)::VARCHAR, '[+-][0-9:]+') END
+    ) AS '\0'
+    FROM query_table(source) AS __ttita_row WHERE contains(typeof(__ttita_row), 'TIME WITH TIME ZONE')
+  ) AS __ttita_row
+);
+
 -- Runs a job a fraction of a second at a time, because DuckDB can only stop a query between calls.
 CREATE OR REPLACE TEMP MACRO __ttita_finish(job, shape) AS TABLE
   WITH RECURSIVE __ttita_turns(id, result) AS (
@@ -57,7 +67,9 @@ CREATE OR REPLACE TEMP MACRO ttita_missing(source, $missing_parameters) AS TABLE
 CREATE OR REPLACE TEMP MACRO ttita_train(source, $train_parameters) AS TABLE
   FROM __ttita_run_on(
     source,
-    __ttita_call('train', {source: source, objects: __ttita_objects(source), $train_fields}),
+    __ttita_call('train', {
+      source: source, objects: __ttita_objects(source), zones: __ttita_zones(source), $train_fields
+    }),
     '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "train_rows": "BIGINT",
        "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR", "baseline_score": "DOUBLE",
        "device": "VARCHAR", "seconds": "DOUBLE"}]'
@@ -88,7 +100,15 @@ CREATE OR REPLACE TEMP MACRO ttita_models() AS TABLE
     '[{"model": "VARCHAR", "version": "INTEGER", "target": "VARCHAR", "kind": "VARCHAR", "inputs": ["VARCHAR"],
        "options": "JSON", "train_rows": "BIGINT", "metric": "VARCHAR", "score": "DOUBLE", "baseline": "VARCHAR",
        "baseline_score": "DOUBLE", "device": "VARCHAR", "seconds": "DOUBLE", "size_bytes": "BIGINT",
-       "trained_at": "TIMESTAMP", "note": "VARCHAR"}]'
+       "trained_at": "TIMESTAMP", "note": "VARCHAR", "predictors": "MAP(VARCHAR, DOUBLE)",
+       "derived_share": "DOUBLE"}]'
+  );
+
+CREATE OR REPLACE TEMP MACRO ttita_rules(model, version := NULL) AS TABLE
+  FROM __ttita_run(
+    __ttita_call('rules', {model: model, version: version}),
+    '[{"target": "VARCHAR", "kind": "VARCHAR", "rule": "VARCHAR", "support": "BIGINT", "holds": "DOUBLE",
+       "declared": "BOOLEAN"}]'
   );
 
 CREATE OR REPLACE TEMP MACRO ttita_drop(model, version := NULL) AS TABLE
@@ -103,17 +123,21 @@ CREATE OR REPLACE TEMP MACRO ttita_impute(source, $impute_parameters) AS TABLE
   WITH __ttita_source AS NOT MATERIALIZED (FROM query_table(source))
   FROM query(__ttita_query(__ttita_call('impute', {source: source, $impute_fields})));
 
--- __ttita_plan has constant arguments, so DuckDB calls it once for the query.
-CREATE OR REPLACE TEMP MACRO ttita_impute(model, target, r, $scalar_parameters) AS coalesce(
+-- Only a row that may have a gap goes to Python.
+CREATE OR REPLACE TEMP MACRO __ttita_fill(plan, cell, r) AS coalesce(
   cast_to_type(
-    __ttita_fill_value(
-      __ttita_plan(__ttita_call('impute', {model: model, target: target, $scalar_fields})),
-      r
-    ) || '',  -- a copy: inside coalesce, DuckDB 1.5 frees a Python function's strings while it still points at them
-    r[target]
+    CASE WHEN starts_with(plan, 'codes:') OR cell IS NULL
+      OR CASE WHEN typeof(cell) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(cell AS DOUBLE)) END
+    -- The empty string makes a copy: inside coalesce, DuckDB 1.5 frees a Python function's strings too early.
+    THEN __ttita_fill_value(plan, __ttita_connection(), current_query_id(), r) || '' END,
+    cell
   ),
-  r[target]
+  cell
 );
+
+-- __ttita_plan has constant arguments, so DuckDB calls it while planning and not for each row.
+CREATE OR REPLACE TEMP MACRO ttita_impute(model, target, r, $scalar_parameters) AS
+  __ttita_fill(__ttita_plan(__ttita_call('impute', {model: model, target: target, $scalar_fields})), r[target], r);
 
 CREATE OR REPLACE TEMP MACRO ttita_pool(estimate, variance, df := NULL) AS
   __ttita_pool(

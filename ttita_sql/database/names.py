@@ -11,6 +11,11 @@ def quote(*parts: str) -> str:
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
 
 
+def readable(name: str) -> str:
+    """For SQL that people read: quoted only where a name must be."""
+    return name if name.isidentifier() else quote(name)
+
+
 def literal(value: str) -> str:
     if "\0" in value:  # ends a query's text
         return "(" + " || chr(0) || ".join(map(literal, value.split("\0"))) + ")"

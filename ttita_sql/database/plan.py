@@ -1,11 +1,11 @@
 """What one imputing call is to do, settled when its query is bound."""
 
 import json
-from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+import msgspec
 
 from ..errors import TtitaError, require_name
 from ..options import FillOptions
@@ -18,61 +18,89 @@ if TYPE_CHECKING:
     from ..imputer.filling import Part
 
 
-@dataclass
-class Target:
+class Target(msgspec.Struct):
     name: str
     kind: str
     model_id: str
     missing_values: list[str]
     condition: str | None  # its fill_where, in brackets
+    is_constant: bool
+    zone: str  # the offset that a TIMETZ column's values have, which Arrow does not carry
 
     @property
     def has_interval(self) -> bool:
         return self.kind in ("number", "time")
 
+    @property
+    def details(self) -> list[str]:
+        """The facts about a fill that the option details adds as columns."""
+        return ["confidence", *(["low", "high"] if self.has_interval else []), "method"]
+
     def is_gap(self, cell: str) -> str:
-        """SQL that is true of every missing cell. Python has the last word on the few others that it lets through."""
-        tests = [f"{cell} IS NULL"]
-        if self.kind != "text":
-            tests.append(f"CASE WHEN typeof({cell}) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast({cell} AS DOUBLE)) END")
-        tests += [f"{cell} = try(cast_to_type({literal(code)}, {cell}))" for code in self.missing_values]
-        return f"coalesce({' OR '.join(tests)}, false)"
+        return is_gap(cell, self.missing_values)
 
     @property
     def is_wanted(self) -> str:
         return "true" if self.condition is None else f"coalesce({self.condition}::BOOLEAN, false)"
 
 
-@dataclass
-class Plan:
+class SeriesIndex(msgspec.Struct, frozen=True):
+    entity: str | None
+    period: str
+    declared: bool
+
+
+class Plan(msgspec.Struct, dict=True):
     call: Call
+    model: str
     targets: list[Target]
     columns: list[str]  # all that the models read
-    panel: list[str] | None  # entity and period
-    model: str
+    missing_values: dict[str, list[str]]
+    series: SeriesIndex | None
+    lookups: list[list[str]]  # each a column, and then the columns whose values determine it
+    once_complete: list[str]  # columns that are no targets only because they had no gaps in training
     guard: str  # SQL that fails if the source is not the table whose model this is
 
     @classmethod
     def make(cls, call: Call) -> "Plan":
         options, history = FillOptions.parse(call.options()), History.find(call)
-        name, parts = history.name, history.resolve(options.version, options.target)
-        conditions = _conditions(options.fill_where, [target for _, names in parts for target in names])
+        parts = history.resolve(options.version, options.target)
+        names = [name for _, names in parts for name in names]
+        summaries, conditions = [version.summary for version, _ in parts], _conditions(options.fill_where, names)
         targets = [
-            Target(t, row["kind"], version.id, version.summary["missing_values"].get(t, []), conditions.get(t))
-            for version, names in parts
-            for row in version.summary["targets"]
-            if (t := row["target"]) in names
-        ]
-        panels = [version.summary["panel"] for version, _ in parts if version.summary["panel"]]
-        if len({(entity.lower(), period.lower()) for entity, period in panels}) > 1:
-            raise TtitaError(f"The versions of model {name!r} are different panels. Choose one with version or target.")
-        if options.periods is not None and not panels:
-            raise TtitaError(
-                f"The option periods needs a panel, and model {name!r} was trained without entity and period."
+            Target(
+                name,
+                row["kind"],
+                version.id,
+                version.summary["missing_values"].get(name, []),
+                conditions.get(name),
+                "constant" in version.predictors(name),
+                version.summary.get("zones", {}).get(name, ""),
             )
-        columns = {column.lower(): column for version, _ in parts for column in version.summary["reads"]}
-        guard = history.source.guard(history.origin, targets[0].name) if history.source and history.origin else "true"
-        return cls(call, targets, list(columns.values()), panels[0] if panels else None, name, guard)
+            for version, own_names in parts
+            for row in version.summary["targets"]
+            if (name := row["target"]) in own_names
+        ]
+        series = _common_series(summaries, history.name)
+        if options.periods is not None and not series:
+            raise TtitaError(
+                f"The option periods needs a panel or a series, and model {history.name!r} has none. "
+                "Train it with the option period."
+            )
+        lookups = [lookup for each in summaries for lookup in each.get("lookups", [])]
+        columns = list({column.lower(): column for each in summaries for column in each["reads"]}.values())
+        complete = [] if options.target else summaries[-1].get("complete", [])
+        return cls(
+            call,
+            history.name,
+            targets,
+            columns=columns,
+            missing_values={name: codes for each in summaries for name, codes in each["missing_values"].items()},
+            series=series,
+            lookups=list({tuple(each): each for each in lookups}.values()) if call.has_whole_source else [],
+            once_complete=[name for name in complete if name in columns and name not in names],
+            guard=history.source.guard(history.origin, names[0]) if history.source and history.origin else "true",
+        )
 
     @cached_property
     def options(self) -> FillOptions:
@@ -96,12 +124,31 @@ class Plan:
         ]
 
     def pack(self) -> str:
-        return json.dumps(asdict(self) | {"guard": ""})  # only the query needs the guard
+        """All that filling needs. The rest only shapes the query."""
+        return msgspec.json.encode(msgspec.structs.replace(self, guard="")).decode()
 
     @classmethod
     def unpack(cls, packed: str) -> "Plan":
-        saved: dict[str, Any] = json.loads(packed)
-        return cls(**saved | {"call": Call(**saved["call"]), "targets": [Target(**each) for each in saved["targets"]]})
+        return msgspec.json.decode(packed, type=cls)
+
+
+def is_gap(cell: str, missing_values: list[str]) -> str:
+    """SQL that is true of every missing cell. Python has the last word on the few others that it lets through."""
+    is_nan = f"CASE WHEN typeof({cell}) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast({cell} AS DOUBLE)) END"
+    is_code = [f"{cell} = try(cast_to_type({literal(code)}, {cell}))" for code in missing_values]
+    return f"coalesce({' OR '.join([f'{cell} IS NULL', is_nan, *is_code])}, false)"
+
+
+def _common_series(summaries: list[dict[str, Any]], model: str) -> SeriesIndex | None:
+    """The series whose entities must reach these versions whole."""
+    indexes = [SeriesIndex(**each["series"]) for each in summaries if each.get("series")]
+    indexes += [SeriesIndex(*each["panel"], declared=True) for each in summaries if each.get("panel")]  # format 1
+    declared = [each for each in indexes if each.declared]
+    if len({(str(each.entity).lower(), each.period.lower()) for each in declared}) > 1:
+        raise TtitaError(f"The versions of model {model!r} are different panels. Choose one with version or target.")
+    if len({str(each.entity).lower() for each in indexes}) > 1:  # only the whole table keeps all their entities whole
+        return msgspec.structs.replace((declared or indexes)[-1], entity=None)
+    return (declared or indexes)[-1] if indexes else None
 
 
 def _conditions(fill_where: str | dict[str, str] | None, targets: list[str]) -> dict[str, str]:

@@ -1,27 +1,39 @@
 """A progress bar for long work, in terminals and notebooks only."""
 
 import sys
+from collections.abc import Callable
 
 from tqdm import tqdm
 
-from ..steps import Progress
+from ..steps import Progress, Result, Steps
 
 QUIET_SECONDS = 1.5
 
 
 class ProgressBar:
-    def __init__(self) -> None:
+    def __init__(self, seconds_passed: float = 0) -> None:
         watched = (
             "ipykernel" in sys.modules or "marimo" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         )
         layout = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
-        self.bar = tqdm(
-            total=1, disable=not watched, delay=QUIET_SECONDS, leave=False, miniters=0, smoothing=0, bar_format=layout
-        )
+        delay = max(1e-9, QUIET_SECONDS - seconds_passed)  # never 0, which would draw it before it has a label
+        shared = {"total": 1, "leave": False, "miniters": 0, "smoothing": 0, "bar_format": layout}
+        self.bar = tqdm(disable=not watched, delay=delay, mininterval=min(0.1, delay), **shared)
 
     def show(self, progress: Progress) -> None:
         self.bar.set_description_str(progress.label, refresh=False)
         self.bar.update(max(0, min(1, progress.share) - self.bar.n))
+
+    def follow(self, steps: Steps[Result], label: str, overall: Callable[[float], float] = float) -> Result:
+        """Runs the steps. `overall` turns their share into that of all the work."""
+        share = 0.0
+        try:
+            while True:
+                self.show(Progress(label, overall(share)))
+                share = next(steps).share
+        except StopIteration as stop:
+            result: Result = stop.value
+            return result
 
     def close(self) -> None:
         self.bar.close()

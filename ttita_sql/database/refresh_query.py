@@ -4,8 +4,11 @@ A fill is stored under its row's `key`, which the view computes on every read. I
 it depends on. Only a refresh compares that, so between refreshes an unchanged row keeps its fill.
 """
 
+from ..rules.lookups import FEWEST_ROWS_WITH_DISSENT
+from .evidence_query import with_evidence
 from .names import literal, quote
-from .view_query import ViewLayout
+from .plan import is_gap
+from .view_query import ViewLayout, cell_text
 
 
 class Refresh:
@@ -13,53 +16,84 @@ class Refresh:
         self.layout, self.plan, self.source, self.fills = layout, layout.plan, source, fills
 
     def gaps(self) -> str:
-        """The rows with gaps as of now. A panel's other rows come too, as their entities' context."""
-        cells = ", ".join(f"{quote(name)} := {quote(name)}" for name in self.layout.names.values())
-        wanted = ", ".join(target.is_wanted for target in self.plan.targets)
-        has_condition = any(target.condition for target in self.plan.targets)
-        return f"""
-            SELECT *, {"md5(wanted::VARCHAR)" if has_condition else "NULL"}::UUID AS basis FROM (
-                SELECT __ttita_key AS key, struct_pack({cells}) AS cells, [{wanted}] AS wanted,
-                       [{", ".join(self.layout.gap_tests)}] AS gaps
-                FROM ({self.layout.keyed(self.source)}) {"" if self.plan.panel else "WHERE __ttita_key IS NOT NULL"}
-            )"""
+        """The rows with gaps as of now. The other rows of a series come too, as their context."""
+        layout, plan = self.layout, self.plan
+        cells = ", ".join(f"{quote(name)} := {quote(name)}" for name in layout.names.values())
+        rows = f"""
+            SELECT __ttita_key AS key, struct_pack({cells}) AS cells,
+                   [{", ".join(target.is_wanted for target in plan.targets)}] AS wanted,
+                   [{", ".join(layout.gap_tests)}] AS gaps,
+                   {layout.series_digest() if plan.series and not layout.is_panel else "NULL"} AS series
+            FROM ({layout.keyed(self.source)}) {"" if plan.series else "WHERE __ttita_key IS NOT NULL"}"""
+        return f"SELECT * EXCLUDE (series), {self._basis()} AS basis FROM ({with_evidence(plan, rows, self.source)})"
+
+    def _basis(self) -> str:
+        parts = ["wanted::VARCHAR"] if any(target.condition for target in self.plan.targets) else []
+        parts += ["series"] if self.plan.series and not self.layout.is_panel else []
+        for number, (column, *_) in enumerate(self.plan.lookups):
+            # Only what a fill can tell apart, so that one more row that agrees redoes nothing.
+            found, sql_type = f"evidence.lookup_{number}", self.layout.sql_types[self.layout.names[column]]
+            parts += [
+                cell_text(f"{found}.value", sql_type),
+                f"coalesce(({found}.count::DOUBLE / {found}.total)::VARCHAR, '-')",
+                f"coalesce({found}.count < {found}.total AND {found}.total < {FEWEST_ROWS_WITH_DISSENT}, false)::VARCHAR",
+            ]
+        return f"md5(concat_ws('|', {', '.join(parts)}))::UUID" if parts else "NULL::UUID"
 
     def unfilled(self, has_fills: bool) -> str:
-        """Numbered groups of rows that need a fill: a distinct row each, or a whole entity."""
-        row = "{key: g.key::VARCHAR, basis: g.basis::VARCHAR, cells: g.cells, wanted: g.wanted}"
+        """The distinct rows that need a fill, or their whole series. Rows that belong together share a `number`."""
         stored = "(SELECT NULL::UUID AS key, NULL::UUID AS basis LIMIT 0)"
         if has_fills:  # a table of format 1 has no basis
             stored = f"({stored} UNION ALL BY NAME FROM {self.fills})"
-        group, rows = (
-            (f"g.cells[{literal(self.plan.panel[0])}]", f"list({row})")
-            if self.plan.panel
-            else ("g.key", f"[any_value({row})]")
-        )
+        rows = f"""
+            SELECT g.key, g.basis, g.cells, g.wanted, g.evidence, g.key IS NOT NULL AND stored.key IS NULL AS is_new
+            FROM __ttita_gaps AS g LEFT JOIN {stored} AS stored ON g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis"""
+        if self.plan.series is None:
+            return (
+                f"SELECT *, row_number() OVER () AS number FROM (SELECT DISTINCT ON (key) * FROM ({rows}) WHERE is_new)"
+            )
+        entity = f"cells[{literal(self.plan.series.entity)}]" if self.plan.series.entity else "NULL::INTEGER"
         return f"""
-            SELECT row_number() OVER () AS number, {rows} AS rows
-            FROM __ttita_gaps AS g LEFT JOIN {stored} AS stored ON g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis
-            {"" if self.plan.panel else "WHERE stored.key IS NULL"}
-            GROUP BY {group} HAVING bool_or(g.key IS NOT NULL AND stored.key IS NULL)"""
+            SELECT *, rank() OVER (ORDER BY {entity}) AS number
+            FROM (FROM ({rows}) QUALIFY bool_or(is_new) OVER (PARTITION BY {entity}))"""
 
-    def store(self) -> str:
+    def typed(self, predicted: str) -> str:
+        """A batch of fills as the table of fills holds them."""
         columns = ", ".join(
             f"CAST(cells[{i + 1}].{part} AS {sql_type}) AS {part}_{i}"
             for i in range(len(self.plan.targets))
             for part, sql_type in self.layout.parts(i).items()
         )
-        new = f"SELECT DISTINCT ON (key) key::UUID AS key, basis::UUID AS basis, {columns} FROM __ttita_predicted"
+        return f"SELECT DISTINCT ON (key) key::UUID AS key, basis::UUID AS basis, {columns} FROM {predicted}"
+
+    def store(self) -> str:
+        added = ["basis UUID"]  # the columns that a table of format 1 lacks
+        for i, target in enumerate(self.plan.targets if self.plan.options.details else []):
+            added.append(f"method_{i} VARCHAR DEFAULT '{'constant' if target.is_constant else 'model'}'")
         return f"""
-            CREATE TABLE IF NOT EXISTS {self.fills} AS {new} LIMIT 0;
-            ALTER TABLE {self.fills} ADD COLUMN IF NOT EXISTS basis UUID;
+            CREATE TABLE IF NOT EXISTS {self.fills} AS FROM __ttita_predicted LIMIT 0;
+            {"".join(f"ALTER TABLE {self.fills} ADD COLUMN IF NOT EXISTS {column};" for column in added)}
             DELETE FROM {self.fills} AS stored WHERE NOT EXISTS (
                 FROM __ttita_gaps AS g WHERE g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis
             );
-            INSERT INTO {self.fills} BY NAME FROM ({new}) ANTI JOIN {self.fills} USING (key)"""
+            INSERT INTO {self.fills} BY NAME FROM __ttita_predicted ANTI JOIN {self.fills} USING (key)"""
 
-    def counts(self, index: int) -> str:
-        """Cells filled now, reused and left missing."""
-        has_fill = f"value_{index} IS NOT NULL"
+    def counts(self) -> str:
+        """For each target, the cells filled now, reused and left missing."""
+        counts = [
+            f"[{', '.join(f'count(*) FILTER (gaps[{i + 1}] AND {test})' for test in _outcomes(f'value_{i}'))}]"
+            for i in range(len(self.plan.targets))
+        ]
         return f"""
-            SELECT count(*) FILTER ({has_fill} AND is_new), count(*) FILTER ({has_fill} AND NOT is_new), count(*) FILTER (NOT {has_fill})
-            FROM (SELECT key, key IN (SELECT key::UUID FROM __ttita_predicted) AS is_new FROM __ttita_gaps WHERE gaps[{index + 1}])
+            SELECT {", ".join(counts)}
+            FROM (SELECT key, gaps, key IN (SELECT key FROM __ttita_predicted) AS is_new FROM __ttita_gaps WHERE key IS NOT NULL)
             LEFT JOIN {self.fills} USING (key)"""
+
+    def new_gaps(self) -> str:
+        """The gaps in each column that had none in training."""
+        tests = [is_gap(quote(name), self.plan.missing_values.get(name, [])) for name in self.plan.once_complete]
+        return f"SELECT [{', '.join(f'count(*) FILTER ({test})' for test in tests)}] FROM {self.source}"
+
+
+def _outcomes(value: str) -> list[str]:
+    return [f"{value} IS NOT NULL AND is_new", f"{value} IS NOT NULL AND NOT is_new", f"{value} IS NULL"]

@@ -16,7 +16,7 @@ OPTION_GROUPS = {
     "training": "features exclude kinds missing_values entity period effort preset options max_seconds seed device",
     "filling": "version details min_confidence fill_where effort seed device",
 }
-CELLS = "STRUCT(value VARCHAR, confidence DOUBLE, low VARCHAR, high VARCHAR)[]"
+CELLS = "STRUCT(value VARCHAR, confidence DOUBLE, low VARCHAR, high VARCHAR, method VARCHAR)[]"
 POOLED = "STRUCT(estimate DOUBLE, std_error DOUBLE, df DOUBLE, low DOUBLE, high DOUBLE, missing_information DOUBLE)"
 
 
@@ -31,12 +31,12 @@ UDFS = {
     "listen": Udf("interrupts", "BOOLEAN", volatile=False),
     "feed": Udf("jobs", "BOOLEAN"),
     "advance": Udf("jobs", "VARCHAR"),
-    "plan": Udf("imputing", "VARCHAR", volatile=False),
+    "plan": Udf("scalar", "VARCHAR", volatile=False),
     "query": Udf("imputing", "VARCHAR", volatile=False),
     "is_stored": Udf("view_source", "VARCHAR", volatile=False),
-    "fill_value": Udf("imputing", "VARCHAR"),
-    "fill_rows": Udf("imputing", CELLS),
-    "fill_entities": Udf("imputing", f"STRUCT(position BIGINT, draw BIGINT, cells {CELLS})[]"),
+    "fill_value": Udf("scalar", "VARCHAR"),
+    "begin": Udf("imputing", "VARCHAR"),
+    "fill_rows": Udf("imputing", f"STRUCT(position BIGINT, draw BIGINT, cells {CELLS})[]"),
     "pool": Udf("pooling", POOLED, volatile=False),
 }
 _lock = threading.Lock()

@@ -30,6 +30,7 @@ TABLES = {
     "models": "id VARCHAR, model VARCHAR, version INTEGER, trained_at TIMESTAMP, summary VARCHAR, summary_checksum VARCHAR, "
     "format INTEGER, spec VARCHAR, weights BLOB, checksum VARCHAR",
     "issued": "model VARCHAR, version INTEGER",  # outlives a drop, so that no number is issued twice
+    "seen": "id VARCHAR, prints BLOB",  # a hash of each row that a version was trained on
     "views": "view_schema VARCHAR, view_name VARCHAR, fills VARCHAR, model_ids VARCHAR[]",
 }
 # Two transactions that both create the schema, or both take the next version, would conflict.
@@ -70,6 +71,12 @@ class Version:
     @property
     def targets(self) -> list[str]:
         return [row["target"] for row in self._readable_summary.get("targets", [])]
+
+    def predictors(self, target: str) -> dict[str, float]:
+        """Each one's weight in the target's blend. Format 1 said in a note where the network had lost."""
+        (row,) = (row for row in self.summary["targets"] if row["target"] == target)
+        only_one = "constant" if (row["note"] or "").startswith("Filled with the") else "transformer"
+        return row.get("predictors", {only_one: 1.0})
 
     @property
     def origin(self) -> str | None:
@@ -124,7 +131,7 @@ class Registry:
         )
         return [Version(*row) for row in rows]
 
-    def add(self, model: str, summary: dict[str, Any], stored: StoredModel) -> Version:
+    def add(self, model: str, summary: dict[str, Any], stored: StoredModel, seen_rows: bytes) -> Version:
         with self.call.cursor() as cursor, self.transaction(cursor):
             both = " UNION ALL ".join(f"SELECT model, version FROM {self.table(name)}" for name in ("issued", "models"))
             ((number,),) = cursor.execute(
@@ -133,6 +140,7 @@ class Registry:
             packed, now = json.dumps(summary), datetime.now(UTC).replace(tzinfo=None)
             listing = (uuid.uuid4().hex, model, number, now, packed, checksum(packed))
             self.insert(cursor, (*listing, *stored))
+            cursor.execute(f"INSERT INTO {self.table('seen')} VALUES (?, ?)", [listing[0], seen_rows])
         return Version(*listing, stored.format)
 
     def insert(self, cursor: duckdb.DuckDBPyConnection, row: tuple[Any, ...]) -> None:
@@ -142,7 +150,13 @@ class Registry:
         with self.call.cursor() as cursor, self.transaction(cursor):
             for each in versions:
                 cursor.execute(f"INSERT INTO {self.table('issued')} VALUES (?, ?)", [each.model, each.version])
-                cursor.execute(f"DELETE FROM {self.table('models')} WHERE id = ?", [each.id])
+                for table in ("models", "seen"):
+                    cursor.execute(f"DELETE FROM {self.table(table)} WHERE id = ?", [each.id])
+
+    def seen_rows(self, version: Version) -> bytes | None:
+        """None for a version of format 1, or one that was copied from another database."""
+        rows = self.read(f"SELECT prints FROM {self.table('seen')} WHERE id = ?", version.id)
+        return rows[0][0] if rows else None
 
     def load(self, model_id: str) -> "Model":
         from ..store.serializing import load_model

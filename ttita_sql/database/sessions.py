@@ -15,6 +15,7 @@ from ..errors import TtitaError
 @dataclass
 class Session:
     connection: "weakref.ref[duckdb.DuckDBPyConnection]"
+    has_whole_source: bool = True  # false where each query sees one batch of a larger table
     query: int = -1
     jobs: dict[str, Any] = field(default_factory=dict)
 
@@ -66,9 +67,13 @@ class Call:
     def source(self) -> str:
         return str(self.arguments["source"])
 
+    @property
+    def has_whole_source(self) -> bool:
+        return find_session(self.connection).has_whole_source
+
     def options(self, *handled: str) -> dict[str, Any]:
         """The arguments that are the imputer's to parse: all but the names, and those already `handled`."""
-        skipped = ("source", "objects", "model", *handled)
+        skipped = ("source", "objects", "zones", "model", *handled)
         return {name: value for name, value in self.arguments.items() if name not in skipped}
 
     def cursor(self) -> duckdb.DuckDBPyConnection:

@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from .plan import Plan
+from .plan import Plan, SeriesIndex
 from .registry import Registry
 from .sessions import Call, open_session
 
@@ -26,7 +26,7 @@ class ModelCopy:
     name: str
     rows: list[tuple[Any, ...]]  # of the table of models
     columns: list[str]
-    panel: list[str] | None
+    series: SeriesIndex | None
 
     @classmethod
     def read(cls, connection: duckdb.DuckDBPyConnection, model: str, options: Mapping[str, Any]) -> "ModelCopy":
@@ -34,7 +34,7 @@ class ModelCopy:
         plan = plan_for(connection, model, options)
         registry = Registry(plan.call)
         rows = registry.read(f"FROM {registry.table('models')} WHERE list_contains(?, id)", plan.model_ids)
-        return cls(plan.model, rows, plan.columns, plan.panel)
+        return cls(plan.model, rows, plan.columns, plan.series)
 
     def install(self, connection: duckdb.DuckDBPyConnection) -> None:
         registry = Registry(_call(connection, {}))

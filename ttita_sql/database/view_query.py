@@ -45,11 +45,23 @@ class ViewLayout:
         columns = dict.fromkeys([*self.names.values(), *self.condition_columns()])
         return f"concat_ws('|', {', '.join(cell_text(quote(name), self.sql_types[name]) for name in columns)})"
 
+    @property
+    def series_partition(self) -> str:
+        return f"PARTITION BY {quote(self.plan.series.entity)}" if self.plan.series and self.plan.series.entity else ""
+
+    def series_digest(self) -> str:
+        return f"(sum(md5_number_lower({self.row_text()})) OVER ({self.series_partition}))::VARCHAR"
+
+    @property
+    def is_panel(self) -> bool:
+        """In a declared panel a change to an entity hides all its fills. In other series they stay until a refresh."""
+        return bool(self.plan.series and self.plan.series.declared and self.plan.series.entity)
+
     def keyed(self, source: str) -> str:
         """The source, with a 128-bit digest of the cells that a fill depends on in each row that has a gap."""
         row = self.row_text()
-        if self.plan.panel:
-            row += f" || '|' || (sum(md5_number_lower({row})) OVER (PARTITION BY {quote(self.plan.panel[0])}))::VARCHAR"
+        if self.is_panel:
+            row += f" || '|' || {self.series_digest()}"
         return (
             f"SELECT *, CASE WHEN {' OR '.join(self.gap_tests)} THEN md5({row})::UUID END AS __ttita_key FROM {source}"
         )
@@ -60,9 +72,11 @@ class ViewLayout:
             name = self.names[target.name]
             replaced.append(f"coalesce(__ttita_fills.value_{i}, __ttita_rows.{quote(name)}) AS {quote(name)}")
             if self.plan.options.details:
-                details.append(f"__ttita_fills.value_{i} IS NOT NULL AS {quote(f'{name}_imputed')}")
+                is_filled = f"__ttita_fills.value_{i} IS NOT NULL"
+                details.append(f"{is_filled} AS {quote(f'{name}_imputed')}")
                 details += [
-                    f"__ttita_fills.{part}_{i} AS {quote(f'{name}_{part}')}" for part in list(self.parts(i))[1:]
+                    f"CASE WHEN {is_filled} THEN __ttita_fills.{part}_{i} END AS {quote(f'{name}_{part}')}"
+                    for part in target.details
                 ]
         return f"""
             SELECT __ttita_rows.* EXCLUDE (__ttita_key) REPLACE ({", ".join(replaced)}){"".join(", " + each for each in details)}
@@ -72,5 +86,5 @@ class ViewLayout:
         """The columns that the table of fills has for one target, with their types."""
         target = self.plan.targets[index]
         sql_type = self.sql_types[self.names[target.name]]
-        details = {"confidence": "DOUBLE"} | ({"low": sql_type, "high": sql_type} if target.has_interval else {})
-        return {"value": sql_type} | (details if self.plan.options.details else {})
+        types = {"value": sql_type, "confidence": "DOUBLE", "low": sql_type, "high": sql_type, "method": "VARCHAR"}
+        return {part: types[part] for part in ["value", *(target.details if self.plan.options.details else [])]}

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 
 import duckdb
@@ -12,20 +11,16 @@ import pyarrow as pa
 from ..errors import TtitaError
 from ..options import FillOptions
 from ..steps import Progress, Steps, part_of
-from ..table.values import plain, to_mask
-from .imputing import CELL, as_cells, fill_table, wanted_masks
+from .batches import CELL, MOST_BATCH_CELLS, as_cells, fill_rows
 from .jobs import Rows, Source
 from .names import quote
 from .plan import Plan
 from .refresh_query import Refresh
 from .registry import SCHEMA, Registry
-from .rows import to_table
 from .sessions import Call
 from .sources import Place
 from .view_query import ViewLayout
 from .view_source import find_source, imitate_caller, name_for_caller, name_in_view, place_view, require_committed
-
-BATCH_GROUPS = 8_192  # rows, or a panel's entities
 
 
 def materialize(call: Call, source: Source) -> Steps[Rows]:
@@ -51,20 +46,22 @@ def materialize(call: Call, source: Source) -> Steps[Rows]:
         cursor.execute(f"CREATE TEMP TABLE __ttita_gaps AS {refresh.gaps()}")
         has_fills = bool(registry.read(f"FROM {registry.table('views')} WHERE fills = ?", fills.name))
         cursor.execute(f"CREATE TEMP TABLE __ttita_new AS {refresh.unfilled(has_fills)}")
-        predicted = yield from _predict(cursor, plan)
+        yield from _predict(cursor, refresh)
+        new_gaps = cursor.execute(refresh.new_gaps()).fetchall()[0][0] if plan.once_complete else []
         yield Progress("Storing", 1)
         cursor.execute(f"USE {quote(origin.database, origin.schema)}")
         with registry.transaction(cursor):
             _require_ours(registry, view)
-            cursor.register("__ttita_predicted", predicted)
             cursor.execute(refresh.store())
             cursor.execute(f"CREATE OR REPLACE VIEW {quote(*view)} AS {body}")
             _record(cursor, registry, view, fills.name, plan)
-            counts = [cursor.execute(refresh.counts(i)).fetchall()[0] for i in range(len(plan.targets))]
+            (counts,) = cursor.execute(refresh.counts()).fetchall()
     shown = name_for_caller(view, call, databases)
+    outcomes = {target.name: each for target, each in zip(plan.targets, counts, strict=True)}
+    outcomes |= {name: (0, 0, left) for name, left in zip(plan.once_complete, new_gaps, strict=True) if left}
     return [
-        {"view_name": shown, "target": target.name, "filled": filled, "reused": reused, "left_null": left}
-        for target, (filled, reused, left) in zip(plan.targets, counts, strict=True)
+        {"view_name": shown, "target": name, "filled": filled, "reused": reused, "left_null": left}
+        for name, (filled, reused, left) in outcomes.items()
     ]
 
 
@@ -85,24 +82,24 @@ def _require_ours(registry: Registry, view: Place) -> None:
         )
 
 
-def _batches(cursor: duckdb.DuckDBPyConnection) -> Iterator[tuple[float, float, pa.Array]]:
-    """The rows to predict, with the stretch of the whole that each batch is."""
+def _predict(cursor: duckdb.DuckDBPyConnection, refresh: Refresh) -> Steps[None]:
+    """Fills the rows of `__ttita_new` into `__ttita_predicted`, a batch at a time."""
+    plan, schema = refresh.plan, pa.schema({"key": pa.string(), "basis": pa.string(), "cells": pa.list_(CELL)})
+    cursor.register("__ttita_batch", schema.empty_table())
+    cursor.execute(f"CREATE TEMP TABLE __ttita_predicted AS {refresh.typed('__ttita_batch')}")
     ((total,),) = cursor.execute("SELECT count(*) FROM __ttita_new").fetchall()
-    for start in range(0, total, BATCH_GROUPS):
-        groups = cursor.sql(f"SELECT rows FROM __ttita_new WHERE number BETWEEN {start + 1} AND {start + BATCH_GROUPS}")
-        yield start / total, min(1, (start + BATCH_GROUPS) / total), plain(groups.to_arrow_table()["rows"]).flatten()
-
-
-def _predict(cursor: duckdb.DuckDBPyConnection, plan: Plan) -> Steps[pa.Table]:
-    schema = pa.schema({"key": pa.large_string(), "basis": pa.large_string(), "cells": pa.list_(CELL)})
-    parts = [schema.empty_table()]
-    for start, end, rows in _batches(cursor):
-        yield Progress("Imputing", start)
-        steps = fill_table(plan, to_table(rows.field("cells")), wanted_masks(rows.field("wanted")))
-        filled = yield from part_of(steps, "Imputing", start, end)
-        table = pa.table([rows.field("key"), rows.field("basis"), as_cells(plan, filled)], schema=schema)
-        parts.append(table.take(np.flatnonzero(to_mask(rows.field("key").is_valid()))))
-    return pa.concat_tables(parts)
+    parts, size = plan.parts() if total else [], max(1, MOST_BATCH_CELLS // len(plan.columns))
+    for start in range(0, total, size):
+        yield Progress("Imputing", start / total)
+        rows = cursor.sql(f"FROM __ttita_new WHERE number BETWEEN {start + 1} AND {start + size}").to_arrow_table()
+        if not len(rows):  # a long series began in an earlier batch
+            continue
+        steps = fill_rows(plan, parts, rows)
+        filled = yield from part_of(steps, "Imputing", start / total, (start + len(rows)) / total)
+        new = np.flatnonzero(rows["is_new"].to_numpy())
+        keys = rows.select(["key", "basis"]).take(new)
+        cursor.register("__ttita_batch", keys.append_column("cells", as_cells(plan, filled, new)))
+        cursor.execute(f"INSERT INTO __ttita_predicted {refresh.typed('__ttita_batch')}")
 
 
 def _record(cursor: duckdb.DuckDBPyConnection, registry: Registry, view: Place, fills: str, plan: Plan) -> None:

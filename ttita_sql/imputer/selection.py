@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ..errors import TtitaError, require_name
+from ..errors import NothingToFill, TtitaError, UnlearnableColumn, require_name
 from ..options import TrainOptions
 from ..table.kinds import FILLABLE
 from ..table.profile import ColumnProfile, inapplicable_groups, profile_table
@@ -77,18 +77,18 @@ def _may_follow_a_rule(profile: ColumnProfile) -> bool:
 def not_fillable(profile: ColumnProfile) -> TtitaError:
     message = f"Column {profile.name!r} cannot be filled: it {profile.why_not_filled()}"
     if profile.kind != "key":
-        return TtitaError(f"{message}.")
+        return UnlearnableColumn(profile.name, f"{message}.")
     fix = f"If it holds ordinary values, say so with kinds := {{{profile.name!r}: 'category'}}, 'number' or 'text'."
-    return TtitaError(f"{message}, and no other column determines it. {fix}")
+    return UnlearnableColumn(profile.name, f"{message}, and no other column determines it. {fix}")
 
 
 def nothing_fillable(gappy: list[ColumnProfile]) -> TtitaError:
     if not gappy:
-        return TtitaError(
+        return NothingToFill(
             "No cell is missing. Name a target to train for later data, or declare codes with missing_values."
         )
     reasons = "; ".join(f"{profile.name!r} {profile.why_not_filled()}" for profile in gappy[:10])
-    return TtitaError(f"No column with missing cells can be filled: {reasons}.")
+    return NothingToFill(f"No column with missing cells can be filled: {reasons}.")
 
 
 def describe_missing(table: pa.Table, sql_types: Mapping[str, str], options: TrainOptions) -> list[dict[str, object]]:
