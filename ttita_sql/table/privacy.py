@@ -124,11 +124,3 @@ def _words_of_people_and_labels(columns: Mapping[str, pa.Array]) -> tuple[set[st
             short = values.filter(pc.less(pc.count_substring(values, " "), MAX_LABEL_WORDS))
             labels.update(name_parts(" ".join(short.to_pylist())))
     return people, labels
-
-
-def remove_private(texts: pa.Array) -> pa.Array:
-    return Privacy().keep_own_details(texts, [])
-
-
-def keep_own_details(texts: pa.Array, own_cells: list[pa.Array]) -> pa.Array:
-    return Privacy().keep_own_details(texts, own_cells)
