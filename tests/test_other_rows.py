@@ -1,0 +1,121 @@
+"""The table form and views also fill from the source's own rows, and pass a series whole."""
+
+import pytest
+from helpers import error_of, noise, one, rows
+
+from ttita_sql.database import imputing
+
+FAST = "effort := 'fast'"
+ORDERS = f"""
+    SELECT 'P-' || floor(60 * {noise("p")})::INT AS product, 1 + i % 5 AS quantity,
+           if(i % 10 = 0, NULL, round(5 + 90 * {noise("c", "product")}, 2)) AS price,
+           if(i % 12 = 0, NULL, 'maker' || floor(9999 * {noise("m", "product")})::INT || '@example.com') AS email
+    FROM range(900) r(i)"""
+REFRESH = "SELECT filled FROM ttita_materialize('orders', details := true) WHERE target = 'price'"
+
+
+@pytest.fixture
+def orders(con):
+    rows(con, f"CREATE TABLE orders AS {ORDERS}")
+    rows(con, f"CALL ttita_train('orders', missing_values := {{price: [-1]}}, {FAST})")
+    return con
+
+
+def test_a_new_key_is_filled_from_its_known_rows_only(orders):
+    unknown = "('new', 1, -1, ' '), ('new', 1, 'nan', NULL), ('new', 1, 'inf', ''), ('new', 1, 'inf', '')"
+    rows(orders, f"INSERT INTO orders VALUES ('new', 1, 123.45, 'a@example.com'), {unknown}, ('newer', 1, NULL, NULL)")
+    sql = "SELECT price, price_method, email, email_method FROM ttita_impute('orders', details := true) OFFSET 901"
+    coded, nan, _, _, stranger = rows(orders, sql)
+    assert coded == (123.45, "lookup", " ", None) and nan == (123.45, "lookup", "a@example.com", "lookup")
+    assert stranger[1] != "lookup" and stranger[2:] == (None, None)
+    assert (
+        one(
+            orders,
+            "SELECT max(ttita_impute('orders', 'email', r)) FROM orders r WHERE product = 'new' AND isnan(price)",
+        )
+        is None
+    )
+
+
+def test_a_refresh_redoes_the_cells_whose_evidence_changed(orders):
+    rows(
+        orders,
+        f"INSERT INTO orders VALUES ('new', 1, NULL, 'a@example.com'), ('new', 2, NULL, 'a@example.com'); {REFRESH}",
+    )
+    new_prices = "SELECT DISTINCT price FROM orders_imputed WHERE product = 'new' AND price_imputed"
+    rows(orders, "INSERT INTO orders VALUES ('new', 3, 7.5, 'a@example.com')")
+    assert one(orders, REFRESH) == 2 and rows(orders, new_prices) == [(7.5,)]
+    rows(orders, "INSERT INTO orders VALUES ('new', 4, 7.5, 'a@example.com')")
+    assert one(orders, REFRESH) == 0
+    rows(orders, "UPDATE orders SET price = 8 WHERE price = 7.5")
+    assert rows(orders, new_prices) == [(7.5,)]
+    assert one(orders, REFRESH) == 2 and rows(orders, new_prices) == [(8,)]
+    live = "FROM ttita_impute('orders', details := true) ORDER BY ALL"
+    assert rows(orders, "FROM orders_imputed ORDER BY ALL") == rows(orders, live)
+
+
+def test_rules_and_choices_are_listed(orders):
+    assert ("price", "lookup", 1.0, False) in rows(
+        orders, "SELECT target, kind, holds, declared FROM ttita_rules('orders')"
+    )
+    listed = {row[0]: row[1:] for row in rows(orders, "SELECT target, predictors, derived_share FROM ttita_models()")}
+    assert listed["email"] == ({}, 1) and sum(listed["price"][0].values()) == pytest.approx(1, abs=0.02)
+    assert "Did you mean 'orders'" in error_of(orders, "FROM ttita_rules('order')")
+
+
+def test_what_does_not_apply_is_listed_as_sql_that_holds(con):
+    rows(con, """CREATE TABLE t AS SELECT if(i % 4 = 0, 'won''t ship', 'sent') AS status, i % 9 AS size,
+                 if(i % 4 = 0 OR i % 13 = 1, NULL, hash(i) % 20) AS "days out" FROM range(400) r(i)""")  # fmt: skip
+    rows(con, f"CALL ttita_train('t', {FAST})")
+    ((rule, support),) = rows(con, "SELECT rule, support FROM ttita_rules('t') WHERE kind = 'not_applicable'")
+    assert support == 100 and one(con, f"SELECT bool_and({rule}) FROM ttita_impute('t')")
+
+
+def test_a_time_of_day_keeps_its_zone(con):
+    rows(con, """CREATE TABLE t AS SELECT i % 9 AS x, if(i % 10 = 0, NULL, (10 + x) || ':00:00+05:30')::TIMETZ AS opens
+                 FROM range(200) r(i)""")  # fmt: skip
+    rows(con, f"CALL ttita_train('t', {FAST}); SET TimeZone = 'America/Lima'; CALL ttita_materialize('t')")
+    for filled in ("ttita_impute('t')", "t_imputed", "(SELECT x, ttita_impute('t', 'opens', t) AS opens FROM t)"):
+        assert one(con, f"SELECT bool_and(opens::VARCHAR = (10 + x) || ':00:00+05:30') FROM {filled}")
+
+
+def walks(entities, days):
+    return f"""
+        SELECT site, DATE '2020-01-01' + day::INT AS day,
+               if({noise("m")} < 0.1, NULL, round(100 + sum({noise("s")} - 0.5) OVER (PARTITION BY site ORDER BY day), 3)) AS level
+        FROM (SELECT 'site ' || s AS site, day, s * 10000 + day AS i FROM range({entities}) a(s), range({days}) b(day))
+        ORDER BY {noise("o")}"""
+
+
+@pytest.mark.parametrize(
+    "entities, days, options",
+    [(1, 5000, "period := 'day',"), (1, 5000, ""), (40, 150, "")],
+    ids=["one", "found", "panel"],
+)
+def test_a_series_is_filled_the_same_in_any_batches_and_in_a_view(con, monkeypatch, entities, days, options):
+    rows(con, f"CREATE TABLE t AS {walks(entities, days)}; CALL ttita_train('t', {options} {FAST})")
+    assert one(con, "SELECT count(*) FROM ttita_rules('t') WHERE kind = 'series'") == 1
+    queries = ["FROM ttita_impute('t') ORDER BY site, day", "FROM ttita_impute('t', draws := 2)"]
+    whole = [rows(con, sql) for sql in queries]
+    monkeypatch.setattr(imputing, "FIRST_BATCH_ROWS", 10)
+    assert [rows(con, sql) for sql in queries] == whole
+    rows(con, "CALL ttita_materialize('t')")
+    assert rows(con, "FROM t_imputed ORDER BY site, day") == whole[0]
+
+    gaps = one(con, "SELECT count(*) FROM t WHERE level IS NULL AND site = 'site 0'")
+    rows(con, "INSERT INTO t VALUES ('site 0', '2019-12-31', 100)")
+    assert one(con, "SELECT count(*) - count(level) FROM t_imputed") == 0  # until the refresh, the fills stay
+    assert one(con, "SELECT filled FROM ttita_materialize('t')") == gaps
+    added = "SELECT count(level) FROM ttita_impute('t', periods := ['2019-12-30']) WHERE day = '2019-12-30'"
+    assert one(con, added) == entities
+
+
+def test_a_found_series_takes_rows_that_do_not_fit_it(con):
+    rows(con, f"CREATE TABLE t AS {walks(20, 100)}; CALL ttita_train('t', {FAST})")
+    scalar = "SELECT ttita_impute('t', 'level', t) FROM t"
+    assert rows(con, scalar) == rows(con, "SELECT level FROM ttita_impute('t')")
+    rows(con, "INSERT INTO t VALUES ('site 1', NULL, NULL), (NULL, '2020-01-05', NULL), ('site 1', '2020-01-05', NULL)")
+    with pytest.warns(UserWarning, match="'site' .1., 'day' .1."):
+        assert one(con, "SELECT count(level) FROM ttita_impute('t')") == 2003
+    rows(con, "CALL ttita_materialize('t')")
+    assert one(con, "SELECT count(level) FROM t_imputed") == one(con, f"SELECT count(#1) FROM ({scalar})") == 2003
