@@ -32,7 +32,7 @@ def test_every_kind_is_scored_beside_its_baselines_losses_included(con):
         "SELECT target, list(DISTINCT method ORDER BY method), list(DISTINCT metric ORDER BY metric) FROM scores GROUP BY 1 ORDER BY 1",
     ) == [
         ("label", ["gradient_boosting", "knn", "linear", "mode", "ttita"], ["accuracy", "macro_f1"]),
-        ("note", ["mode", "nearest", "ttita"], ["bleu1", "distinct", "rouge1"]),
+        ("note", ["mode", "nearest", "ttita"], ["bleu1", "distinct", "garbled", "rouge1"]),
         ("y", ["gradient_boosting", "knn", "linear", "mean", "median", "ttita"], ["mae", "rmse"]),
     ]
     errors = dict(rows(con, "SELECT method, score FROM scores WHERE metric = 'rmse'"))

@@ -63,7 +63,7 @@ def test_draws_repeat_in_any_row_order_and_differ_between_identical_rows(noisy):
     assert (
         one(
             noisy,
-            "SELECT count(DISTINCT a) / count(*) FROM ttita_impute('t', draws := 2, details := true) WHERE a_imputed",
+            "SELECT count(DISTINCT a) / count(*) FROM ttita_impute('t', draws := 2, details := true, rounded := false) WHERE a_imputed",
         )
         > 0.95
     )

@@ -17,8 +17,9 @@ from ..imputer.selection import Selection, select_columns
 from ..imputer.training import plan_training, train
 from ..options import FillOptions, TrainOptions
 from ..steps import Progress, Steps, part_of
+from ..table.garbling import garbled
 from ..table.hashing import mix, uniform
-from ..table.metrics import SCORERS
+from ..table.metrics import SCORERS, mean_score
 from ..table.table import Table
 from ..table.values import to_mask
 from .baselines import predictor_fills, reference_fills
@@ -96,7 +97,13 @@ def compare_methods(
             yield Progress("Scoring baselines", 0.9 + 0.1 * done / len(targets))
         truth = whole.profiles[name].known.take(rows)
         for method, values in fills.items():
-            for metric, score in SCORERS[column.answer](*comparable(column, values, truth)).items():
+            scores = SCORERS[column.answer](*comparable(column, values, truth))
+            if column.kind == "text":
+                every_cell = [profile.known for profile in whole.profiles.values()]
+                scores["garbled"] = mean_score(
+                    garbled(values.fill_null(""), known[name].drop_null(), every_cell).astype(float)
+                )
+            for metric, score in scores.items():
                 facts = {"target": name, "method": method, "metric": metric, "cells": len(rows)}
                 results.append(facts | {"score": score.value, "std_error": score.std_error})
     return results

@@ -16,9 +16,9 @@ RELATIVE_TOLERANCE = 0.1
 DEVIATION_TOLERANCE = 0.25
 SECONDS_PER_HOUR = 3_600
 MARGIN = 0.004  # about half the mass of a histogram's segment, below which a probability says no more
-COVERAGE = 0.9
+COVERAGE = 0.905  # a little over 90%, as the same cells chose the predictor whose intervals looked best
 INTERVAL_LEVELS = np.array([0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 0.995])
-PRIOR_CELLS = 60  # a level moves as if this many more cells had been covered as promised
+PRIOR_CELLS = 100  # a level moves as if this many more cells had been covered as promised
 MIN_THIRD_CELLS = 100
 
 

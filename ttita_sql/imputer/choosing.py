@@ -27,7 +27,7 @@ SPREAD_LEVELS = np.array([[0.05, 0.25, 0.5, 0.75, 0.95]])
 class Choice(NamedTuple):
     blend: Blend
     baseline: str  # the best simple predictor
-    unexplained: float  # the blend's loss as a share of the mean's or the mode's
+    unexplained: float  # the blend's loss as a share of the mean's or the mode's, or the overlap that its texts lack
 
 
 def leads(gains: np.ndarray, standard_errors: float) -> bool:
@@ -50,7 +50,7 @@ def _choose_writer(task: Task, target: str, trial: Trial) -> Choice:
         (name for name in overlaps if name != "constant"), key=lambda name: overlaps[name].mean(), default="constant"
     )
     is_better = leads(overlaps[writer] - overlaps["constant"], REQUIRED_LEAD) or not trial.is_complete("constant")
-    return Choice(Blend({writer if is_better else "constant": 1.0}, writer), "constant", 1)
+    return Choice(Blend({writer if is_better else "constant": 1.0}, writer), "constant", 1 - overlaps[writer].mean())
 
 
 def _choose_blend(task: Task, target: str, trial: Trial) -> Choice:

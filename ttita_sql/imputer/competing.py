@@ -16,6 +16,7 @@ from .trials import Trials
 # A costly predictor is not tried where the others leave less than this share of the variance unexplained.
 SOLVED = 1e-4
 SOLVED_BY_ANCHOR = 0.01  # it works on the column's overall scale, so it cannot match a good anchor
+SOLVED_TEXT = 0.1  # of the word overlap
 COVERED = 0.98  # nor where rules fill this share of the cells
 COSTLY_TIME = 10  # for the progress bar: how much longer a costly predictor takes than another
 
@@ -28,10 +29,14 @@ class Outcome(NamedTuple):
 
 def entrants(task: Task, settings: Settings) -> dict[str, list[str]]:
     """By predictor, the targets that it suits."""
-    if not settings.rivals:
-        return {"constant": task.targets, "transformer": task.targets}
-    suited = {name: [t for t in task.targets if predictor_class(name).suits(task, t)] for name in PREDICTORS}
-    return {name: targets for name, targets in suited.items() if targets}
+
+    def enters(name: str, target: str) -> bool:
+        if predictor_class(name).is_demanded(task, target):
+            return True
+        return predictor_class(name).suits(task, target) if settings.rivals else name in ("constant", "transformer")
+
+    entered = {name: [target for target in task.targets if enters(name, target)] for name in PREDICTORS}
+    return {name: targets for name, targets in entered.items() if targets}
 
 
 def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float]) -> Steps[Outcome]:
@@ -42,27 +47,28 @@ def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float])
     for place, name in enumerate(order):
         targets = entered[name]
         if PREDICTORS[name].is_costly and settings.rivals:
-            targets = [
-                t
-                for t in targets
-                if derived_shares.get(t, 0) < COVERED and _has_room(choose(task, t, trials.by_target[t]))
-            ]
+            open_targets = [t for t in targets if derived_shares.get(t, 0) < COVERED and _has_room(task, t, trials)]
+            targets = [t for t in targets if t in open_targets or predictor_class(name).is_demanded(task, t)]
         if targets:
             start, end = (sum(times[:stop]) / sum(times) for stop in (place, place + 1))
             fitting = predictor_class(name).fit(replace(task, targets=targets))
             predictors[name] = yield from part_of(fitting, "Training", start, end)
             yield from part_of(trials.run(name, predictors[name], targets), "Scoring", end, end)
     choices = {target: choose(task, target, trial) for target, trial in trials.by_target.items()}
-    if not settings.fallback:
-        choices = {
-            t: choice._replace(blend=Blend({"transformer": 1.0}, "transformer")) for t, choice in choices.items()
-        }
+    for target, choice in choices.items():
+        demanded = [name for name in predictors if predictor_class(name).is_demanded(task, target)]
+        if demanded or not settings.fallback:
+            name = demanded[0] if demanded else "transformer"
+            choices[target] = choice._replace(blend=Blend({name: 1.0}, name))
     return Outcome(predictors, choices, trials)
 
 
-def _has_room(choice: Choice) -> bool:
-    is_anchored = predictor_class(next(iter(choice.blend.weights))).extrapolates
-    return choice.unexplained > (SOLVED_BY_ANCHOR if is_anchored else SOLVED)
+def _has_room(task: Task, target: str, trials: Trials) -> bool:
+    choice = choose(task, target, trials.by_target[target])
+    leader = next(iter(choice.blend.weights))
+    if task.columns[target].kind == "text":
+        return leader == "constant" or choice.unexplained > SOLVED_TEXT
+    return choice.unexplained > (SOLVED_BY_ANCHOR if predictor_class(leader).extrapolates else SOLVED)
 
 
 def finish_chosen(task: Task, outcome: Outcome) -> Steps[dict[str, Predictor]]:

@@ -1,18 +1,18 @@
 """What a training tells its user of each target: its score on the test cells, beside the best simple method's."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..options import FillOptions
+from ..predictors import PREDICTORS, predictor_class
 from ..predictors.base import Task
 from ..rules import Rules
 from ..steps import Steps
 from ..store.schema import Blend, Model
 from ..table.metrics import LOWER_IS_BETTER, MAIN_METRICS
 from ..table.table import Table
-from .choosing import Choice
+from .competing import Outcome
 from .rehearsing import rehearse
 from .scoring import Scored, score_rehearsals
 
@@ -26,11 +26,13 @@ class Report(NamedTuple):
     baseline_score: float | None
     predictors: dict[str, float]  # each one's weight in the blend
     derived_share: float  # of the test cells, that rules filled
+    remarks: list[str]  # why a predictor could not be tried
 
 
-def report_targets(model: Model, task: Task, truth: Table, choices: Mapping[str, Choice]) -> Steps[dict[str, Report]]:
+def report_targets(model: Model, task: Task, truth: Table, outcome: Outcome) -> Steps[dict[str, Report]]:
     """The model's predictors have not yet learned from the test rows. Its lookups have, so they are rebuilt without."""
     options = FillOptions(seed=task.options.seed, device=task.options.device, rounded=False)
+    choices = outcome.choices
     rehearsals = rehearse(task, task.split.test)
     rules = model.rules.relearned(truth.hiding(dict.fromkeys(task.targets, task.split.test)))
     ours = yield from score_rehearsals(replace(model, rules=rules), truth, rehearsals, options)
@@ -66,6 +68,7 @@ def report_targets(model: Model, task: Task, truth: Table, choices: Mapping[str,
             baseline_score=theirs and theirs.score.value,
             predictors={each: round(weight, 2) for each, weight in blend.weights.items()} if blend else {},
             derived_share=scored.derived_share if scored else 0,
+            remarks=[why for each in PREDICTORS if (why := predictor_class(each).why_not(task, name))],
         )
     return reports
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..predictors.base import Split
-from ..table.hashing import hash_rows, mix, rank_among_equals, uniform
+from ..table.hashing import hash_rows, mix, rank_among_equals
 from ..table.series import Series, Timeline
 from ..table.table import Table
 from .selection import Selection
 
 MAX_HELD_OUT = 4_000  # known cells of each target
 TEST_SHARE = 1 / 3  # of the held-out rows
+SERIES_FOLD_SHARE = 0.2
 MIN_GROUPS = 200
 
 
@@ -67,10 +68,11 @@ def _quota(known: int, wanted: int) -> int:
 
 
 def split_rows(table: Table, targets: list[str], keys: np.ndarray, wanted: int, folds: int = 1) -> Split:
-    """`wanted` is how many cells of each target to hold out. With several folds, every row but the test rows is in one of them."""
+    """`wanted` is how many cells of each target to hold out, if the table can spare them."""
     held_out, test = np.zeros((2, len(table)), bool)
     # In a series the target with the most gaps goes first, as its gaps set the length of the held-out runs.
-    for name in sorted(targets, key=lambda name: table.is_known(name).sum()):
+    gappiest_first = sorted(targets, key=lambda name: table.is_known(name).sum())
+    for name in gappiest_first:
         known = table.is_known(name)
         quota = _quota(int(known.sum()), wanted)
         if table.series is not None and (held_out & known).sum() < quota / 2:
@@ -80,11 +82,18 @@ def split_rows(table: Table, targets: list[str], keys: np.ndarray, wanted: int, 
         if table.series is None or not ((test & known).any() and (held_out & ~test & known).any()):
             held_out |= first_rows(keys, known, max(1, quota))
             test |= first_rows(keys, known, max(1, round(quota * TEST_SHARE)))
-    if folds == 1:
-        return Split([held_out & ~test], test)
-    # Dealt in turn, so that the folds of a tiny table are even. Equal keys go together.
-    turns = np.unique(uniform(keys), return_inverse=True)[1] % folds
-    return Split([(turns == fold) & ~test for fold in range(folds)], test)
+    if table.series is None and folds > 1:
+        # Dealt in turn, so that the folds of a tiny table are even. Equal keys go together.
+        turns = np.unique(keys, return_inverse=True)[1] % folds
+        return Split([(turns == fold) & ~test for fold in range(folds)], test)
+    validation = [held_out & ~test]
+    while (
+        table.series is not None and len(validation) < folds
+    ):  # each is sparse, so that its rows keep their neighbours
+        runs = table.series.hold_out(table, gappiest_first[0], mix(keys, len(validation)), SERIES_FOLD_SHARE)
+        validation.append(runs & ~held_out)
+        held_out |= runs
+    return Split(validation, test)
 
 
 def first_rows(keys: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:

@@ -48,6 +48,7 @@ class TrainingPlan:
     keys: np.ndarray  # a random one for each row
     digest: str  # of the source's rows, as a set
     started: float
+    may_download: bool
 
     def deadline(self, share: float = 1) -> float:
         limit = self.options.max_seconds
@@ -62,11 +63,12 @@ class Trained(NamedTuple):
     task: Task  # what the predictors learned from
 
 
-def plan_training(selection: Selection, options: TrainOptions) -> TrainingPlan:
+def plan_training(selection: Selection, options: TrainOptions, may_download: bool = True) -> TrainingPlan:
+    """Without `may_download`, no pretrained model is fetched or read from a folder."""
     started = time.monotonic()
     require_device(options.device)
     settings = Settings.of(options, any(selection.profiles[name].kind == "text" for name in selection.targets))
-    return TrainingPlan(options, selection, settings, *shuffle_keys(selection, options.seed), started)
+    return TrainingPlan(options, selection, settings, *shuffle_keys(selection, options.seed), started, may_download)
 
 
 def train(plan: TrainingPlan) -> Steps[Trained]:
@@ -128,7 +130,7 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
         draw_rounds=DRAW_ROUNDS,
     )
     test = replace(task, targets=targets, shared_gaps=shared_gaps(gaps, targets))
-    reports = yield from part_of(report_targets(model, test, truth, outcome.choices), "Scoring", 0.72, 0.75)
+    reports = yield from part_of(report_targets(model, test, truth, outcome), "Scoring", 0.72, 0.75)
 
     finishing = finish_chosen(replace(task, deadline=plan.deadline()), outcome)
     model.predictors = yield from part_of(finishing, "Training", 0.75, 1)
@@ -167,14 +169,19 @@ def _plan_task(
     predicted, split = plan.selection.targets, split_rows(table, targets, keys, plan.settings.held_out)
     relevance = measure_relevance(table, columns, predicted, ~split.test)
     task = Task(
-        table, columns, predicted, split, plan.options, table.series, shared, relevance, plan.deadline(FIRST_FIT_SHARE)
+        table,
+        columns,
+        predicted,
+        split,
+        plan.options,
+        table.series,
+        shared,
+        relevance,
+        plan.deadline(FIRST_FIT_SHARE),
+        plan.may_download,
     )
     is_small = len(table) * max(len(predicted), 4) <= CROSS_VALIDATED_CELLS[plan.options.effort]
-    if (
-        is_small
-        and table.series is None
-        and not any(PREDICTORS[name].is_costly for name in entrants(task, plan.settings))
-    ):
+    if is_small and not any(PREDICTORS[name].is_costly for name in entrants(task, plan.settings)):
         return replace(task, split=split_rows(table, targets, keys, plan.settings.held_out, FOLDS))
     return task
 

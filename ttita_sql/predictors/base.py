@@ -21,7 +21,7 @@ class Split(NamedTuple):
     """Which rows are held out of training, as masks."""
 
     # Each fold is a set of validation rows, which may choose a stopping step, a blend or a calibration. A small
-    # table has several, which together are all its rows but the test rows.
+    # table has several, and a predictor then learns once without each.
     folds: list[np.ndarray]
     test: np.ndarray  # they give the reported score, and choose nothing
 
@@ -44,6 +44,7 @@ class Task:
     # By target and then by another column, the share of the target's variance that the column explains alone.
     relevance: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     deadline: float = math.inf  # on the clock of `time.monotonic`
+    may_download: bool = True  # false where the database forbids access to files and the network
 
     def shared_gap_masks(self, target: str, strength: np.ndarray | float = 1) -> dict[str, np.ndarray]:
         """The other cells that each row would lack if it really lacked the target. `strength` scales the chances."""
@@ -75,6 +76,16 @@ class Predictor(Stored):
     def suits(cls, task: Task, target: str) -> bool:
         """Whether this predictor is worth trying on the target. It must be quick to tell."""
         raise NotImplementedError
+
+    @classmethod
+    def is_demanded(cls, task: Task, target: str) -> bool:
+        """Whether the user chose it for the target, so that it fills whatever the validation cells show."""
+        return False
+
+    @classmethod
+    def why_not(cls, task: Task, target: str) -> str | None:
+        """A sentence for `ttita_models()`, where something that the user can change kept it from the target."""
+        return None
 
     @classmethod
     def fit(cls, task: Task) -> Steps[Self]:

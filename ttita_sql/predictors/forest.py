@@ -70,10 +70,10 @@ class Forest(Stored):
         with threadpool_limits(1, "openmp"):
             booster.fit(features, truth, weights, **held_out)
         rounds = max(1, int(np.argmax(booster.validation_score_))) if stops_early else booster.n_iter_
-        return cls._from_booster(booster, rounds)
+        return cls.of(booster, rounds)
 
     @classmethod
-    def _from_booster(cls, booster: Any, rounds: int) -> "Forest":
+    def of(cls, booster: Any, rounds: int) -> "Forest":
         """scikit-learn has no public view of these trees. A test checks that both predict the same."""
         trees = [tree.nodes for each_round in booster._predictors[:rounds] for tree in each_round]
         sizes = np.array([len(tree) for tree in trees])

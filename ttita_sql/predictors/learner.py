@@ -4,12 +4,13 @@ This module fits one for each target and fold, and turns its guesses into estima
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..options import TrainOptions
 from ..steps import Progress, Steps, in_parallel
@@ -31,6 +32,9 @@ SHARED_GAP_STRENGTH = 0.6
 GUARDED_INPUTS = 3
 GUARDED_ROWS = 1_000
 LEAST_GAP_SHARE = 0.03
+CORRECTED_COLUMNS = 12
+CORRECTED_LABELS = 2  # of each, the commonest
+ROWS_PER_CORRECTION = 10
 MIN_REFIT_GAIN = 1.08  # learning again is not worth its time for fewer than this many times the rows
 
 
@@ -85,17 +89,22 @@ def _most_cells(column: Column) -> int:
     return MAX_PROBABILITIES // (len(column.labels) if column.labels is not None else 1)
 
 
+class Guessed(NamedTuple):
+    values: np.ndarray  # [cells] standardized numbers, or [cells, labels] probabilities
+    spreads: np.ndarray | None = None  # [cells] in proportion to the error that each number can expect
+
+
 class Learner(Stored):
     @classmethod
     def fit(cls, lesson: Lesson) -> Self:
         raise NotImplementedError
 
-    def refit(self, lesson: Lesson) -> Self:
-        """Learns from more rows, with the settings that the validation rows chose before."""
-        raise NotImplementedError
+    @classmethod
+    def refit(cls, lesson: Lesson, earlier: Sequence[Self]) -> Self:
+        """Learns from more rows. Settings that need validation rows come from the `earlier` learners, one for each fold."""
+        return cls.fit(lesson)
 
-    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
-        """Standardized numbers, or the probabilities of the target's labels."""
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
         raise NotImplementedError
 
 
@@ -106,8 +115,19 @@ class Learned(Stored, Generic[AnyLearner]):
     """One target's learners, and how they miss."""
 
     folds: list[AnyLearner]  # a single one once it is finished
+    corrected: list[str]  # the most relevant columns. A draw corrects the target's slope on each.
     number_residuals: NumberResiduals | None = None
     label_residuals: LabelResiduals | None = None
+
+    def guess(self, fold: int, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+        inputs = [np.empty((len(rows), 0))]
+        for column in (columns[name] for name in self.corrected):
+            if column.is_numeric:
+                inputs.append(column.standardized(table)[rows, None])
+            else:
+                inputs.append(column.indexes(table)[rows, None] == np.arange(CORRECTED_LABELS))
+        values, spreads = self.folds[fold].guess(table, columns, rows)
+        return Guesses(values, np.hstack(inputs), spreads)
 
 
 class LearnerPredictor(Predictor, Generic[AnyLearner]):
@@ -124,23 +144,25 @@ class LearnerPredictor(Predictor, Generic[AnyLearner]):
         lessons = [Lesson.of(task, target, fold) for fold in range(len(task.split.folds))]
         if time.monotonic() > task.deadline or not all(len(lesson.training) for lesson in lessons):
             return None
-        learners = [cls.learner.fit(lesson) for lesson in lessons]
         truth = np.concatenate([lesson.truth(lesson.validation) for lesson in lessons])
         if not len(truth):
             return None
+        corrected = list(task.relevance[target])[
+            : min(CORRECTED_COLUMNS, len(lessons[0].training) // ROWS_PER_CORRECTION)
+        ]
+        learned = Learned([cls.learner.fit(lesson) for lesson in lessons], corrected)
         like_real_gaps = task.table.hiding(task.shared_gap_masks(target))
-        checked = zip(learners, lessons, strict=True)
         guesses = Guesses.join(
-            [each.guess(like_real_gaps, task.columns, lesson.validation) for each, lesson in checked]
+            [learned.guess(fold, like_real_gaps, task.columns, each.validation) for fold, each in enumerate(lessons)]
         )
         seen = None
-        if len(lessons) == 1:  # with several folds, every row has been a validation row
-            (lesson,), (learner,) = lessons, learners
+        if len(lessons) == 1:  # with several folds, most rows have been validation rows
+            (lesson,) = lessons
             rows = lesson.training[: min(MAX_SEEN_ROWS, _most_cells(lesson.target))]
-            seen = learner.guess(lesson.table, task.columns, rows), lesson.truth(rows)
+            seen = learned.guess(0, lesson.table, task.columns, rows), lesson.truth(rows)
         if task.columns[target].is_numeric:
-            return Learned(learners, number_residuals=NumberResiduals.fit(guesses, truth, seen))
-        return Learned(learners, label_residuals=LabelResiduals.fit(guesses, truth, seen))
+            return replace(learned, number_residuals=NumberResiduals.fit(guesses, truth, seen))
+        return replace(learned, label_residuals=LabelResiduals.fit(guesses, truth, seen))
 
     def finish(self, task: Task) -> Steps[Self]:
         targets = [target for target in task.targets if target in self.targets]
@@ -152,15 +174,15 @@ class LearnerPredictor(Predictor, Generic[AnyLearner]):
         learner, rows_before = learned.folds[0], (task.table.is_known(target) & task.split.training(0)).sum()
         has_time = time.monotonic() < task.deadline and (task.options.effort != "fast" or len(learned.folds) > 1)
         if has_time and len(lesson.training) >= MIN_REFIT_GAIN * rows_before:
-            learner = learner.refit(lesson)
-        return Learned([learner], learned.number_residuals, learned.label_residuals)
+            learner = learner.refit(lesson, learned.folds)
+        return replace(learned, folds=[learner])
 
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
         estimates: dict[str, Estimate] = {}
         for done, (target, rows) in enumerate(query.rows.items()):
             if (learned := self.targets.get(target)) is None:
                 continue
-            guesses = learned.folds[query.fold or 0].guess(query.table, query.columns, rows)
+            guesses = learned.guess(query.fold or 0, query.table, query.columns, rows)
             if learned.number_residuals is not None and (scale := query.columns[target].scale) is not None:
                 estimates[target] = learned.number_residuals.estimate(guesses).mapped(scale.restore)
             elif learned.label_residuals is not None:

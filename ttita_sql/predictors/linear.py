@@ -11,14 +11,17 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Learner, LearnerPredictor, Lesson
-from .residuals import Guesses, sharpened
+from .learner import Guessed, Learner, LearnerPredictor, Lesson
+from .residuals import sharpened
 
 MAX_COLUMNS = 16
 MAX_ROWS = 2_000
 MAX_LABELS = 32
 EM_STEPS = 4
-PENALTIES = np.array([0.1, 3, 30])  # ridge penalties to try, in rows
+LEAST_PENALTY = 0.1  # in rows. It keeps a covariance invertible.
+LEAST_SIGNAL = (
+    0.02  # the share of variance that the features are taken to explain, even where they seem to explain none
+)
 LEAST_PROBABILITY = 0.02  # as a share of an even split, since a line can fall below zero
 CACHED_ROWS = 1_024
 
@@ -43,11 +46,19 @@ def fit_normal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean = np.nansum(rows, 0) / (~np.isnan(rows)).sum(0).clip(min=1)
     completed, unexplained = np.nan_to_num(rows - mean), np.diag(np.isnan(rows).sum(0))
     for _ in range(EM_STEPS):
-        covariance = (completed.T @ completed + unexplained + PENALTIES[0] * np.eye(width)) / count
+        covariance = (completed.T @ completed + unexplained + LEAST_PENALTY * np.eye(width)) / count
         completed, remaining, patterns = complete(rows - mean, covariance)
         unexplained = np.tensordot(np.bincount(patterns), remaining, 1)
         mean, completed = mean + completed.mean(0), completed - completed.mean(0)
     return mean, (completed.T @ completed + unexplained) / count
+
+
+def _ridge_penalty(covariance: np.ndarray, width: int, rows: int) -> float:
+    """The ratio of noise to each feature's share of the signal, which is the best penalty if slopes are random."""
+    inputs, cross = covariance[:width, :width] + LEAST_PENALTY / rows * np.eye(width), covariance[:width, width:]
+    explained = np.trace(cross.T @ np.linalg.solve(inputs, cross)) / max(np.trace(covariance[width:, width:]), 1e-12)
+    noise = np.clip((1 - explained) * rows / max(1, rows - width - 1), 0, 1 - LEAST_SIGNAL)
+    return float(max(LEAST_PENALTY, width * noise / (1 - noise)) / rows)
 
 
 class LinearLearner(Learner):
@@ -59,22 +70,9 @@ class LinearLearner(Learner):
 
     @classmethod
     def fit(cls, lesson: Lesson) -> "LinearLearner":
-        learner = cls._estimate(lesson, 0)
-        matrix = learner.features.read(lesson.table, lesson.columns, lesson.validation)
-        losses = {}
-        for penalty in PENALTIES / min(len(lesson.training), MAX_ROWS):
-            learner.penalty = float(penalty)
-            losses[learner.penalty] = ((learner._regress(matrix)[0] - _outcomes(lesson, lesson.validation)) ** 2).sum()
-        learner.penalty = min(losses, key=losses.__getitem__)
-        return learner
-
-    def refit(self, lesson: Lesson) -> "LinearLearner":
-        return self._estimate(lesson, self.penalty)
-
-    @classmethod
-    def _estimate(cls, lesson: Lesson, penalty: float) -> "LinearLearner":
         features, matrix = Features.fit(lesson, min(MAX_COLUMNS, 1 + len(lesson.training) // 4))
         mean, covariance = fit_normal(np.hstack([matrix[:MAX_ROWS], _outcomes(lesson, lesson.training[:MAX_ROWS])]))
+        penalty = _ridge_penalty(covariance, matrix.shape[1], min(len(matrix), MAX_ROWS))
         return cls(features, mean, covariance, penalty, lesson.target.is_numeric)
 
     def _regress(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,12 +90,12 @@ class LinearLearner(Learner):
         # Rounded far below the model's error, so that a product's last digits cannot differ between batches.
         return np.rint(expected * 2**20) / 2**20, variances
 
-    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
         matrix = self.features.read(table, columns, rows)
-        (expected, variances), numbers = self._regress(matrix), self.features.numbers(matrix)
+        expected, variances = self._regress(matrix)
         if self.is_numeric:
-            return Guesses(expected[:, 0], numbers, np.sqrt(variances))
-        return Guesses(sharpened(expected.clip(min=LEAST_PROBABILITY / expected.shape[1]), 1), numbers)
+            return Guessed(expected[:, 0], np.sqrt(variances))
+        return Guessed(sharpened(expected.clip(min=LEAST_PROBABILITY / expected.shape[1]), 1))
 
 
 def _outcomes(lesson: Lesson, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The weighted vote of the most similar training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -9,8 +10,7 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Learner, LearnerPredictor, Lesson
-from .residuals import Guesses
+from .learner import Guessed, Learner, LearnerPredictor, Lesson
 
 MAX_COLUMNS = 16
 MAX_DONORS = 2**14
@@ -45,8 +45,9 @@ class NeighbourLearner(Learner):
             learner.decay = float(DECAYS[np.argmin(losses)])
         return learner
 
-    def refit(self, lesson: Lesson) -> "NeighbourLearner":
-        return self._remember(lesson, self.decay)
+    @classmethod
+    def refit(cls, lesson: Lesson, earlier: Sequence["NeighbourLearner"]) -> "NeighbourLearner":
+        return cls._remember(lesson, geometric_mean(each.decay for each in earlier))
 
     @classmethod
     def _remember(cls, lesson: Lesson, decay: float) -> "NeighbourLearner":
@@ -92,11 +93,11 @@ class NeighbourLearner(Learner):
         wanted = truth if self.label_shares is None else truth[:, None] == np.arange(votes.shape[1])
         return float(((votes - wanted) ** 2).sum())
 
-    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
         matrix = self.features.read(table, columns, rows)
         found = self._nearest(matrix)
         spreads = None if self.label_shares is not None else self.truth[found].std(1) + self.truth.std() / 10 + 1e-12
-        return Guesses(self._vote(found, self.decay), self.features.numbers(matrix), spreads)
+        return Guessed(self._vote(found, self.decay), spreads)
 
 
 def _coordinates(matrix: np.ndarray, centers: np.ndarray, weights: np.ndarray) -> np.ndarray:

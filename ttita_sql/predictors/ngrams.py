@@ -1,6 +1,7 @@
 """A linear model on character n-grams, for labels that the row's text gives away, such as a brand in a title."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,7 @@ from ..table.table import Table
 from ..table.values import TEXT, as_text
 from .base import Task
 from .forest import softmax
-from .learner import Learner, LearnerPredictor, Lesson
-from .residuals import Guesses
+from .learner import Guessed, Learner, LearnerPredictor, Lesson
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -73,8 +73,9 @@ class NgramLearner(Learner):
         learner.sharpness = float(SHARPNESSES[np.argmin(losses)])
         return learner
 
-    def refit(self, lesson: Lesson) -> "NgramLearner":
-        return self._regress(lesson, self.sharpness)
+    @classmethod
+    def refit(cls, lesson: Lesson, earlier: Sequence["NgramLearner"]) -> "NgramLearner":
+        return cls._regress(lesson, geometric_mean(each.sharpness for each in earlier))
 
     @classmethod
     def _regress(cls, lesson: Lesson, sharpness: float) -> "NgramLearner":
@@ -116,8 +117,8 @@ class NgramLearner(Learner):
         owners, hashes = find_ngrams([table[name].take(rows) for name in self.inputs])
         return np.asarray(self._vectors(owners, hashes, len(rows)) @ self.weights + self.label_shares)
 
-    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
-        return Guesses(softmax(self.sharpness * self._scores(table, rows)), np.empty((len(rows), 0)))
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
+        return Guessed(softmax(self.sharpness * self._scores(table, rows)))
 
 
 class Ngrams(LearnerPredictor[NgramLearner]):

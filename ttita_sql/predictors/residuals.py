@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..stored import Stored
+from ..table.hashing import mix
 from .estimates import LabelEstimate, NumberEstimate
 from .histogram import Histogram
-from .posterior import MAX_STANDARD_DEVIATIONS, Posterior, label_residuals, weakly_shrunk
+from .posterior import MAX_STANDARD_DEVIATIONS, Posterior, label_residuals, normal, weakly_shrunk
 
 LEVELS = np.r_[0, 0.002, np.linspace(0.005, 0.995, 100), 0.998, 1]  # the edges of a histogram's segments
-MIN_GROUP_CELLS = 120  # enough for a 90% interval to have a few cells beyond each end
+MIN_GROUP_CELLS = 200  # enough for a 90% interval to have ten cells beyond each end
+POOLED_CELLS = 100  # a group's quantiles are drawn towards those of all cells, as if by this many
 MAX_GROUPS = 8
 MIN_POINT_MASS_SHARE = 0.15
 MAX_POINT_MASSES = 4
@@ -42,6 +44,7 @@ class NumberResiduals(Stored):
     point_masses: np.ndarray  # [P] very common values, such as an income of zero, which a draw should hit exactly
     point_shares: np.ndarray  # [groups, P]
     posterior: Posterior
+    cells: int  # that the quantiles rest on
 
     @classmethod
     def fit(
@@ -56,17 +59,20 @@ class NumberResiduals(Stored):
         groups, residuals = np.searchsorted(starts, guesses.values, "right"), _residuals(guesses, truth)
         point_masses = _point_masses(truth)
         on_mass = truth[:, None] == point_masses  # [cells, P]
+        pooled = _quantiles(residuals[is_validation & ~on_mass.any(1)])
         quantiles, deviations, shares = [], np.empty(len(starts) + 1), []
         for group in range(len(deviations)):
             checked = (groups == group) & is_validation
             ordinary = residuals[checked & ~on_mass.any(1)]
-            # Weibull's positions give a new cell, not one of these, the stated chance of falling below a quantile.
-            quantiles.append(np.quantile(ordinary if len(ordinary) else np.zeros(1), LEVELS, method="weibull"))
+            own_share = len(ordinary) / (len(ordinary) + POOLED_CELLS)
+            quantiles.append(own_share * _quantiles(ordinary) + (1 - own_share) * pooled)
             deviations[group] = np.sqrt(np.mean(residuals[checked] ** 2)) + np.finfo(np.float32).tiny
             shares.append(on_mass[groups == group].mean(0))
         standardized = (residuals / deviations[groups]).clip(-MAX_STANDARD_DEVIATIONS, MAX_STANDARD_DEVIATIONS)
         posterior = Posterior.fit(_number_design(guesses), standardized[:, None], np.ones(1))
-        return cls(starts, np.array(quantiles), deviations, point_masses, np.array(shares), posterior)
+        return cls(
+            starts, np.array(quantiles), deviations, point_masses, np.array(shares), posterior, int(is_validation.sum())
+        )
 
     def estimate(self, guesses: Guesses) -> NumberEstimate:
         """On the scale of the guesses. A guess of NaN abstains."""
@@ -76,6 +82,9 @@ class NumberResiduals(Stored):
         groups = np.searchsorted(self.group_starts, guesses.values, "right")
         residuals = self.quantiles[groups]  # [cells, LEVELS]
         if key is not None:
+            residuals = residuals * np.exp(
+                normal(mix(key), (1,)) / np.sqrt(2 * self.cells)
+            )  # their size is uncertain too
             residuals = residuals + self.deviations[groups, None] * self.posterior.shifts(_number_design(guesses), key)
         edges = guesses.values[:, None] + residuals * (1 if guesses.spreads is None else guesses.spreads[:, None])
         if not len(self.point_masses):
@@ -92,6 +101,11 @@ class NumberResiduals(Stored):
 
 def _residuals(guesses: Guesses, truth: np.ndarray) -> np.ndarray:
     return (truth - guesses.values) / (1 if guesses.spreads is None else guesses.spreads)
+
+
+def _quantiles(residuals: np.ndarray) -> np.ndarray:
+    """Weibull's positions give a new cell, not one of these, the stated chance of falling below a quantile."""
+    return np.quantile(residuals if len(residuals) else np.zeros(1), LEVELS, method="weibull")
 
 
 def _point_masses(truth: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Boosted trees on the row's numbers, times and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,7 @@ from ..table.table import Table
 from .base import Task
 from .features import Features
 from .forest import Boosting, Forest
-from .learner import Learner, LearnerPredictor, Lesson
-from .residuals import Guesses
+from .learner import Guessed, Learner, LearnerPredictor, Lesson
 
 MIN_KNOWN = 60  # with fewer, trees can only find what a line or the neighbours do
 MAX_COLUMNS = 40
@@ -48,8 +47,10 @@ class TreeLearner(Learner):
     def fit(cls, lesson: Lesson) -> "TreeLearner":
         return cls._grow(lesson, None)
 
-    def refit(self, lesson: Lesson) -> "TreeLearner":
-        return self._grow(lesson, self)
+    @classmethod
+    def refit(cls, lesson: Lesson, earlier: Sequence["TreeLearner"]) -> "TreeLearner":
+        by_rounds = sorted(earlier, key=lambda each: each.forest.rounds)
+        return cls._grow(lesson, by_rounds[len(earlier) // 2])
 
     @classmethod
     def _grow(cls, lesson: Lesson, earlier: "TreeLearner | None") -> "TreeLearner":
@@ -77,15 +78,14 @@ class TreeLearner(Learner):
             learner.spread_forest = Forest.fit(np.hstack([matrix[sample], guessed]), floored, SPREAD_BOOSTING)
         return learner
 
-    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
+    def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
         matrix = self.features.read(table, columns, rows)
-        numbers = self.features.numbers(matrix)
         if self.outputs is not None:
-            return Guesses(self.forest.probabilities(matrix)[:, self.outputs] * self.shares, numbers)
+            return Guessed(self.forest.probabilities(matrix)[:, self.outputs] * self.shares)
         guessed = self.forest.predict(matrix)
         if self.spread_forest is None:
-            return Guesses(guessed[:, 0], numbers, np.ones(len(rows)))
-        return Guesses(guessed[:, 0], numbers, np.exp(self.spread_forest.predict(np.hstack([matrix, guessed]))[:, 0]))
+            return Guessed(guessed[:, 0], np.ones(len(rows)))
+        return Guessed(guessed[:, 0], np.exp(self.spread_forest.predict(np.hstack([matrix, guessed]))[:, 0]))
 
 
 def _group_labels(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from .values import SECONDS_PER_DAY, as_labels, as_numbers, as_text
 from .words import words
 
-LOWER_IS_BETTER = ("rmse", "mae")
+LOWER_IS_BETTER = ("rmse", "mae", "garbled")
 
 
 class Score(NamedTuple):
