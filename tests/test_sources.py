@@ -72,7 +72,7 @@ def test_models_are_named_after_their_source(con):
         ("CALL ttita_train('line', options := {epoch: 1})", "Did you mean 'epochs'"),
         ("CALL ttita_train('line', missing_values := {y: 'n/a'})", "'y'"),
         ("CALL ttita_train('line', entity := 'grp')", "needs period too"),
-        ("WITH t AS (FROM line LIMIT 12) FROM ttita_train('t', 'y')", "only 10 known values"),
+        ("WITH t AS (FROM line LIMIT 4) FROM ttita_train('t', 'y')", "only 3 known values"),
         ("WITH t AS (FROM line LIMIT 0) FROM ttita_train('t', 'y')", "only 0 known values"),
         ("WITH t AS (FROM line WHERE y > 0) FROM ttita_train('t')", "No cell is missing"),
         ("CALL ttita_drop('lien')", "Did you mean 'line'"),

@@ -35,11 +35,13 @@ def fill_rows(plan: Plan, parts: list["Part"], rows: pa.Table, draw: int | None 
     return fill(parts, to_table(rows["cells"]), Request(plan.options, masks, draw, repeats, evidence))
 
 
-def fill_lone_rows(plan: Plan, parts: list["Part"], cells: pa.Table) -> Steps[dict[str, "Filled"]]:
-    """For the scalar form, whose rows come without the rest of their table."""
+def fill_lone_rows(plan: Plan, parts: list["Part"], cells: pa.Table) -> Steps[pa.Array]:
+    """For the scalar form, whose rows come without the rest of their table: its one target's fills, as text."""
     from ..imputer.filling import Request, fill
 
-    return fill(parts, cells, Request(plan.options, whole_series=False))
+    (target,) = plan.targets
+    filled = yield from fill(parts, cells, Request(plan.options, whole_series=False))
+    return value_text(target, filled[target.name].value)
 
 
 def value_text(target: Target, values: pa.Array) -> pa.Array:

@@ -8,15 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import TtitaError, find_name, require_input
-from ..table.values import gaps, plain, to_mask
-from .batches import fill_lone_rows, value_text
+from ..errors import TtitaError
+from ..imputer.reading import bind
+from ..steps import Steps
+from ..table.values import gaps, to_mask
+from .batches import fill_lone_rows
 from .plan import Plan
 from .progress import ProgressBar
+from .read_ahead import FEWEST_ROWS, ReadAhead
 from .rows import first, to_table
 from .sessions import Call, find_session
 
 HAS_CODES = "codes:"  # starts the handle of a plan whose gaps SQL cannot tell by itself; macros.sql looks for it
+CALLS_BEFORE_READING_AHEAD = 8  # so that a query for a few rows does no more work than they need
 MOST_PLANS = 4_096
 _plans: dict[str, str] = {}  # by handle, since DuckDB copies a constant argument once for every row
 
@@ -25,25 +29,33 @@ class ScalarRun:
     """One use of the scalar form in one query, across the many calls that DuckDB makes of it."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.parts = plan, plan.parts()
-        self.started, self.done = time.monotonic(), 0
+        self.plan, self.parts, self.ahead = plan, plan.parts(), ReadAhead(plan)
         (self.target,) = plan.targets
+        self.started, self.calls, self.done = time.monotonic(), 0, 0
 
     def fill(self, rows: pa.ChunkedArray) -> pa.Array:
         table = to_table(rows)
-        cells = table.select([require_input(name, table.column_names) for name in self.plan.columns])
-        column = plain(cells[find_name(self.target.name, cells.column_names)])
+        cells = pa.table({name: bind(table, name) for name in self.plan.columns})
         # An outer join's unmatched row is not a row to fill.
-        is_gap = gaps(self.target.name, column, self.target.missing_values) & to_mask(rows.is_valid())
+        is_gap = gaps(self.target.name, bind(cells, self.target.name), self.target.missing_values)
+        is_gap &= to_mask(rows.is_valid())
         if not is_gap.any():
             return pa.nulls(len(rows), pa.string())
         # No call knows how many more will come, or that it is the last. So each shows a bar of its own, and the count.
         with closing(ProgressBar(time.monotonic() - self.started)) as bar:
-            steps = fill_lone_rows(self.plan, self.parts, cells.filter(is_gap))
-            filled = bar.follow(steps, f"Imputing, {self.done:,} cells so far")
-        self.done += int(is_gap.sum())
-        places = pa.array(np.cumsum(is_gap) - 1, mask=~is_gap)
-        return value_text(self.target, filled[self.target.name].value).take(places)
+            steps = self._fill_gaps(cells if is_gap.all() else cells.filter(is_gap))
+            fills = bar.follow(steps, f"Imputing, {self.done:,} cells so far")
+        self.calls, self.done = self.calls + 1, self.done + len(fills)
+        return fills if is_gap.all() else fills.take(pa.array(np.cumsum(is_gap) - 1, mask=~is_gap))
+
+    def _fill_gaps(self, cells: pa.Table) -> Steps[pa.Array]:
+        if self.calls < CALLS_BEFORE_READING_AHEAD or len(cells) >= FEWEST_ROWS:
+            return (yield from fill_lone_rows(self.plan, self.parts, cells))
+        fills = yield from self.ahead.find(cells)
+        if others := [place for place in range(len(cells)) if place not in fills]:
+            texts = yield from fill_lone_rows(self.plan, self.parts, cells.take(others))
+            fills.update(zip(others, texts.to_pylist(), strict=True))
+        return pa.array([fills[place] for place in range(len(cells))], pa.string())
 
 
 def plan_udf(calls: pa.ChunkedArray) -> pa.Array:
