@@ -1,23 +1,26 @@
 """What a column's known texts show about a good fill, and the review of candidates against it."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
 from typing import NamedTuple, Self
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...stored import Stored
-from ...table.garbling import Usage, spelled_words
+from ...table.garbling import STOP, Usage, spelled_words, studied, terms
 from ...table.values import TEXT, as_text, to_mask
-from .lexicon import free_words
+from .lexicon import bound_labels, free_words, label_finder
 from .readers import Readers
 
 MAX_TEXTS = 20_000
 CELL_CHARACTERS = 2_000  # no model reads further into a cell
-# In the units of `Review.score`. One fault outweighs nearly any difference in overlap between two candidates.
+# These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
 FAULT_COST = 1.0
+NEW_PAIR_COST = 0.15
 RECOVERY_WEIGHT = 0.02
 MIN_OVERLAP = 0.01
 
@@ -25,12 +28,14 @@ MIN_OVERLAP = 0.01
 class Review(NamedTuple):
     """The verdict on each candidate."""
 
-    faults: np.ndarray  # words from nowhere, broken usage and contradictions
+    faults: np.ndarray  # words from nowhere, broken usage, and labels of other rows
+    new_pairs: np.ndarray  # neighbouring terms that neither the known texts nor the row have side by side
     recovery: np.ndarray  # the log-probability with which the row's labels are recovered from it
 
     def score(self, expected_overlap: np.ndarray) -> np.ndarray:
         """The candidate of a row with the highest score is the one to keep."""
-        return np.log(expected_overlap + MIN_OVERLAP) + RECOVERY_WEIGHT * self.recovery - FAULT_COST * self.faults
+        costs = FAULT_COST * self.faults + NEW_PAIR_COST * self.new_pairs - RECOVERY_WEIGHT * self.recovery
+        return np.asarray(np.log(expected_overlap + MIN_OVERLAP) - costs)
 
 
 def row_texts(cells: Sequence[pa.Array], rows: int) -> list[str]:
@@ -41,24 +46,59 @@ def row_texts(cells: Sequence[pa.Array], rows: int) -> list[str]:
     return pc.binary_join_element_wise(*cut, pa.scalar("\n", TEXT)).to_pylist()
 
 
+def _pairs(text: str) -> list[str]:
+    return [f"{first} {second}" for first, second in pairwise([STOP, *terms(text)])]
+
+
+class RowWords:
+    """What a row's cells support. Most candidates need little of it, so each part is found when first asked for."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(spelled_words(self.text))
+
+    @cached_property
+    def pairs(self) -> set[str]:
+        return set(_pairs(self.text))
+
+    @cached_property
+    def spaced(self) -> str:
+        return f" {' '.join(spelled_words(self.text))} "
+
+
 class Wording(Stored):
     usage: Usage
     readers: Readers
     # The words that need not come from the row. None where texts coin words of their own, as user names do.
     lexicon: list[str] | None
+    bound_labels: list[str]
+    pairs: np.ndarray  # the CRC-32 of each pair of neighbouring terms in the known texts
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
         """`cells` are the other columns of the same rows, which should come in random order. NULL texts are skipped."""
         rows = np.flatnonzero(to_mask(texts.is_valid()))[:MAX_TEXTS]
         texts, cells = as_text(texts.take(rows)), {name: array.take(rows) for name, array in cells.items()}
-        known = texts.to_pylist()
-        lexicon = free_words(known, row_texts(list(cells.values()), len(rows)))
-        return cls(Usage.fit(texts, cells.values()), Readers.fit(known, cells), lexicon)
+        known, held = texts.to_pylist(), row_texts(list(cells.values()), len(rows))
+        readers = Readers.fit(known, cells)
+        labels = bound_labels(chain.from_iterable(reader.labels for reader in readers.readers), known, held)
+        pairs = np.unique(np.array([crc32(p.encode()) for text in studied(texts) for p in _pairs(text)], np.uint32))
+        return cls(Usage.fit(texts, cells.values()), readers, free_words(known, held), labels, pairs)
 
     @cached_property
     def _lexicon(self) -> frozenset[str]:
         return frozenset(self.lexicon or ())
+
+    @cached_property
+    def _pairs(self) -> frozenset[int]:
+        return frozenset(self.pairs.tolist())
+
+    @cached_property
+    def _find_labels(self) -> Callable[[str], list[str]]:
+        return label_finder(self.bound_labels)
 
     def words_to_support(self, text: str) -> set[str]:
         """The words of a text that it may use only if its row holds them."""
@@ -72,14 +112,16 @@ class Wording(Stored):
         `examples` has for each row a further text whose words it may use, such as a similar row's.
         """
         sources = [*cells.values(), *([] if examples is None else [examples])]
-        held = row_texts(sources, rows.max(initial=0) + 1)
-        words_of_row = cache(lambda row: set(spelled_words(held[row])))
-
-        def faults(text: str, row: int) -> int:
-            needed = self.words_to_support(text)
-            return self.usage.faults(text) + len(needed and needed - words_of_row(row))
-
+        held = [RowWords(text) for text in row_texts(sources, rows.max(initial=0) + 1)]
+        candidates = [(text, held[row]) for text, row in zip(texts, rows.tolist(), strict=True)]
         recovery = self.readers.recover(texts, rows, cells)
-        return Review(
-            np.fromiter(map(faults, texts, rows.tolist()), np.int64) + recovery.contradictions, recovery.log_chance
-        )
+        faults = np.array([self._faults(*candidate) for candidate in candidates], np.int64) + recovery.contradictions
+        return Review(faults, np.array([self._new_pairs(*candidate) for candidate in candidates]), recovery.log_chance)
+
+    def _faults(self, text: str, row: RowWords) -> int:
+        unsupported = [word for word in self.words_to_support(text) if word not in row.words]
+        foreign = [label for label in self._find_labels(text) if f" {label} " not in row.spaced]
+        return self.usage.faults(text) + len(unsupported) + len(foreign)
+
+    def _new_pairs(self, text: str, row: RowWords) -> int:
+        return len([pair for pair in _pairs(text) if crc32(pair.encode()) not in self._pairs and pair not in row.pairs])
