@@ -10,7 +10,7 @@ from ..stored import Stored
 from .expressions import Expression, number, solve
 from .fingerprints import UNKNOWN, fingerprints
 from .intervals import Interval
-from .readings import Readings
+from .readings import Readings, rounding_of
 
 DECIMAL_NOISE = 1e-60  # what is left of a third times three in exact arithmetic
 
@@ -70,7 +70,7 @@ class Comparison(Stored, tag="comparison"):
         precision = readings.precisions[name]
         if self.sign == "=":
             low, high = readings.range(solution, self.rounded)
-            margin = precision.step / 2 if name in self.rounded else 0.0
+            margin = precision.step * rounding_of(name, self.rounded)
             is_plausible = self.is_plausible(name, low, high)
             return Interval(
                 np.where(is_plausible, low - margin, -np.inf), np.where(is_plausible, high + margin, np.inf)

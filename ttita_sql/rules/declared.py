@@ -7,8 +7,7 @@ import numpy as np
 from ..errors import TtitaError
 from ..table.table import Table
 from .constraints import Clause, Comparison, Condition, Constraint
-from .equation_study import studied
-from .formula_fitting import with_least_rounding
+from .equation_study import studied, with_least_rounding
 from .parsing import RuleParser
 from .precision import Precision
 from .readings import Readings, part_of_table
@@ -45,4 +44,6 @@ def _fitted(condition: Condition, clause: Clause, readings: Readings) -> Conditi
         return condition
     rows = np.flatnonzero(readings.are_known(clause.columns) & clause.binds(condition, readings))
     testing = Readings(part_of_table(readings.table, condition.columns, rows), readings.precisions)
-    return studied(with_least_rounding(condition.left, condition.right, testing)[0], testing)
+    # Half a unit of a quantity would excuse almost any total.
+    roundable = [name for name in condition.columns if readings.precisions[name].step < 1]
+    return studied(with_least_rounding(condition, roundable, testing), testing)

@@ -1,4 +1,4 @@
-"""Learns how an equation behaves when it is solved for each of its columns."""
+"""Learns how much rounding an equation needs, and how it behaves when it is solved for each of its columns."""
 
 import msgspec
 import numpy as np
@@ -9,17 +9,31 @@ from .constraints import Comparison
 from .readings import Readings, part_of_table
 from .solving import solved
 
+LEAST_HOLDS = 0.95  # real tables have a little dirt
 STUDIED_ROWS = 300
 LEAST_SOLVED_SHARE = 0.9
 PLAUSIBLE_MARGIN = 0.5  # of a column's range, on each side of it
 
 
+def with_least_rounding(equation: Comparison, roundable: list[str], readings: Readings) -> Comparison:
+    """The equation with no rounding, with its result's, or if that is not enough, with that of all `roundable`."""
+    result = [side.name for side in (equation.left, equation.right) if side.operation == "column"][:1]
+    exact, rounded, loose = (msgspec.structs.replace(equation, rounded=names) for names in ([], result, roundable))
+    if not len(readings):
+        return exact
+    holds = rounded.may_hold(readings).mean()
+    if holds < LEAST_HOLDS <= loose.may_hold(readings).mean():
+        return loose
+    return exact if exact.may_hold(readings).mean() >= holds else rounded
+
+
 def studied(equation: Comparison, readings: Readings) -> Comparison:
     """`readings` are the rows that test the equation, in a random order."""
+    result_last = [*equation.columns[1:], equation.columns[0]]
     is_kept = equation.may_hold(readings)
     kept_rows = np.flatnonzero(is_kept)
     if len(kept_rows) < 2:
-        return msgspec.structs.replace(equation, order=equation.columns[::-1])
+        return msgspec.structs.replace(equation, order=result_last)
     table = part_of_table(readings.table, equation.columns, kept_rows[:STUDIED_ROWS])
     shuffled = {name: Readings(_shuffling(table, name), readings.precisions) for name in equation.columns}
 
@@ -41,7 +55,7 @@ def studied(equation: Comparison, readings: Readings) -> Comparison:
         )
 
     plausible = {} if is_kept.all() else _plausible_ranges(equation, readings, is_kept)
-    return msgspec.structs.replace(equation, order=sorted(names[::-1], key=turn), strict=strict, plausible=plausible)
+    return msgspec.structs.replace(equation, order=sorted(result_last, key=turn), strict=strict, plausible=plausible)
 
 
 def _shuffling(table: Table, name: str) -> Table:

@@ -64,8 +64,9 @@ def _search(
     found = are_new((yield from part_of(FormulaSearch(sample, precisions).run(), LABEL, 0.05, 0.4)))
     formulas = [*(rule for rule in declared if rule.kind == "formula"), *found]
     lookups = yield from part_of(LookupSearch(sample, precisions, formulas, entity).run(), LABEL, 0.4, 0.75)
-    orders = yield from part_of(find_orders(sample, precisions, formulas), LABEL, 0.75, 0.8)
-    forced = yield from part_of(find_forced_values(sample, lookups, formulas), LABEL, 0.8, 0.85)
+    originals = sample.without_copies()
+    orders = yield from part_of(find_orders(originals, precisions, formulas), LABEL, 0.75, 0.8)
+    forced = yield from part_of(find_forced_values(originals, lookups, formulas), LABEL, 0.8, 0.85)
     return lookups, [*found, *are_new(forced), *are_new(orders)]
 
 

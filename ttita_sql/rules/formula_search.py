@@ -13,7 +13,7 @@ from .expressions import Expression, column, number
 from .formula_fitting import FormulaFitter, Proposal
 from .precision import Precision
 from .readings import Readings
-from .regression import SPARE_ROWS, Fit, pruned, stepwise, with_rare_terms
+from .regression import SPARE_ROWS, Fit, are_far_out, pruned, stepwise, with_rare_terms
 from .sample import Sample
 
 # Limits on the work.
@@ -25,6 +25,8 @@ MOST_PROPOSALS = 400
 
 ROUGH_TOLERANCE = 1.5  # times the rounding of all terms, since the fit's coefficients are not exact yet
 ROUGH_HOLDS = 0.8
+LEAST_LIKENESS_TO_LOGARITHM = 0.8
+MOST_EXPONENT_SHIFT = 0.6  # a fee that is added to a product pulls the fitted exponents below 1
 
 
 class Features(NamedTuple):
@@ -41,14 +43,11 @@ class Features(NamedTuple):
     def of(cls, expressions: list[Expression], readings: Readings, logarithms: bool) -> "Features":
         values = np.stack([readings.value(each) for each in expressions], axis=1)
         ranges = [readings.range(each, each.columns) for each in expressions]
-        margins = np.stack([(high - low) / 2 for low, high in ranges], axis=1)
+        margins = np.stack([(high - low) / 2 for low, high in ranges], axis=1) + np.spacing(np.abs(values))
         if logarithms:
             values, margins = np.log(np.abs(values)), margins / np.abs(values)
         values[~np.isfinite(values)] = np.nan
-        # A slipped decimal point would decide a least-squares fit by itself.
-        ordered, last = np.sort(values, axis=0), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
-        low, high = np.take_along_axis(ordered, np.rint([0.03 * last, 0.97 * last]).astype(np.int64), axis=0)
-        values[(high > low) & ((values > 2 * high - low) | (values < 2 * low - high))] = np.nan
+        values[are_far_out(values)] = np.nan
         known = np.ma.masked_invalid(values)
         centers, spreads = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(np.nan)
         return cls(expressions, (values - centers) / spreads, margins / spreads, values == 0, spreads)
@@ -64,7 +63,7 @@ class FormulaSearch:
         self.sample, self.precisions = sample, precisions
         self.readings = Readings(sample.head(POOLED_ROWS), precisions)
         self.steps_left = MOST_STEPS
-        self.products: dict[str, Expression] = {}  # for a column that is roughly a product, as a term of its sum
+        self.products: dict[frozenset[str], Expression] = {}  # that some column roughly is, as terms for its sum
 
     def run(self) -> Steps[list[Constraint]]:
         sample = self.sample
@@ -77,7 +76,9 @@ class FormulaSearch:
 
         fitter, formulas = FormulaFitter(sample, self.precisions), dict[frozenset[str], Constraint]()
         wanted = {each.identity: each for each in proposals if not each.columns.isdisjoint(sample.targets)}
-        for proposal in sorted(wanted.values(), key=lambda each: len(each.terms))[:MOST_PROPOSALS]:
+        for proposal in sorted(wanted.values(), key=lambda each: (len(each.columns), not each.is_product))[
+            :MOST_PROPOSALS
+        ]:
             yield Progress("", 1.0)
             if proposal.columns not in formulas and (formula := fitter.fit(proposal)):
                 formulas[proposal.columns] = formula
@@ -96,16 +97,15 @@ class FormulaSearch:
 
     def _extra_terms(self, names: list[str]) -> list[Expression]:
         """Products, as in total = quantity * price + shipping, and logarithms that some column seems to be."""
-        terms = list({frozenset(each.columns): each for each in self.products.values()}.values())
+        terms = list(self.products.values())
         positive = [name for name in names if self.precisions[name].least and len(self.sample.counts[name]) > 4]
         if positive:
             plain = Features.of([*map(column, names)], self.readings, logarithms=False)
             logged = Features.of([*map(column, positive)], self.readings, logarithms=True)
             likeness = _likeness(logged.values, plain.values)  # [positive, names]
-            likeness[np.arange(len(positive)), [names.index(name) for name in positive]] = 0
-            terms += [
-                Expression("ln", [column(positive[place])]) for place in np.flatnonzero(likeness.max(axis=1) > 0.999)
-            ]
+            unlogged = _likeness(plain.values[:, [names.index(name) for name in positive]], plain.values)
+            is_better = (likeness > np.maximum(unlogged, LEAST_LIKENESS_TO_LOGARITHM)).any(axis=1)
+            terms += [Expression("ln", [column(positive[place])]) for place in np.flatnonzero(is_better)]
         return terms
 
     def _propose(self, names: list[str], extra_terms: list[Expression], logarithms: bool) -> Steps[list[Proposal]]:
@@ -129,18 +129,19 @@ class FormulaSearch:
             fits = stepwise(result.values[:, 0], others.values)
             self.steps_left -= len(fits)
             if logarithms:
-                self._note_product(names[place], result, others, fits)
+                self._note_products(result, others, fits)
             terms = _exact_terms(result, others, fits[-1])
             # Several factors of one column would imitate any curve.
             if terms and not (logarithms and len({term.columns[0] for term in terms}) < len(terms)):
                 proposals.append(Proposal([column(names[place]), *terms], is_product=logarithms))
         return proposals
 
-    def _note_product(self, name: str, result: Features, others: Features, fits: list[Fit]) -> None:
+    def _note_products(self, result: Features, others: Features, fits: list[Fit]) -> None:
         for fit in fits[2:4]:
             exponents = fit.coefficients * result.spreads / others.spreads[fit.terms]
-            if np.all(np.abs(exponents - 1) < 0.35):
-                self.products[name] = reduce(mul, [others.expressions[term] for term in sorted(fit.terms)])
+            if np.all(np.abs(exponents - 1) < MOST_EXPONENT_SHIFT):
+                product = reduce(mul, [others.expressions[term] for term in sorted(fit.terms)])
+                self.products.setdefault(frozenset(product.columns), product)
 
 
 @np.errstate(all="ignore")

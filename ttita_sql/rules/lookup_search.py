@@ -127,6 +127,8 @@ class LookupSearch:
         untried = (by for by in all_keys if sufficient.isdisjoint(by) and not (private and len(by) > 1))
         for by in itertools.islice(untried, trials):
             keys, kind = combined([sample.prints[name] for name in by]), self._kind(by)
+            if kind in AMOUNTS or kind == KeyKind.PAIR:  # between copies of a row, any amount seems to be a key
+                keys = np.where(sample.is_copy, UNKNOWN, keys)
             trial = Trial.of(keys, values)
             if not trial.is_convincing or (
                 kind in AMOUNTS and trial.errors > MOST_ERRORS_BY_AMOUNT * trial.answered.sum()

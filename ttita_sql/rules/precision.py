@@ -59,13 +59,13 @@ class Precision(Stored):
         is_exact_type = self.noise == ARITHMETIC_NOISE
         return is_exact_type & (np.abs(numbers) > self.step * MOST_STEPS_IN_A_FLOAT)
 
-    def margin(self, numbers: np.ndarray, is_rounded: bool) -> np.ndarray:
-        """How far the true values may be from the written ones."""
+    def margin(self, numbers: np.ndarray, steps: float) -> np.ndarray:
+        """How far the true values may be from the written ones, if rounding moved them by up to so many steps."""
         if self.noise == ARITHMETIC_NOISE:
             noise = np.where(self.is_beyond_float(numbers), 0.0, self.noise * np.abs(numbers))
         else:  # a small float may be the difference of two large ones, and has their noise
             noise = self.noise * (np.abs(numbers) + self.typical)
-        return noise + self.step / 2 if is_rounded else noise
+        return noise + steps * self.step
 
     def round(self, numbers: np.ndarray) -> np.ndarray:
         """A half goes away from zero, as in SQL, even if float arithmetic has left it a little short."""
@@ -112,7 +112,9 @@ def _number_step(numbers: np.ndarray, was_single: bool) -> float:
         return 1.0
     for step in NUMBER_STEPS:
         steps = np.abs(nonzero) / step
-        if step > 1 and not (is_varied and steps.max() < MOST_STEPS_IN_A_FLOAT):
+        if steps.max() > MOST_STEPS_IN_A_FLOAT:
+            break
+        if step > 1 and not is_varied:
             continue
         if np.mean(np.abs(steps - np.rint(steps)) <= np.minimum(noise * steps, 0.05)) >= ON_STEP_SHARE:
             return step

@@ -49,7 +49,7 @@ class Readings:
 
         def read(name: str) -> Interval:
             numbers = self.numbers(name)
-            margin = 0.0 if rounded is None else self.precisions[name].margin(numbers, name in rounded)
+            margin = 0.0 if rounded is None else self.precisions[name].margin(numbers, rounding_of(name, rounded))
             is_gap = np.isnan(numbers)
             if not is_gap.any():
                 return Interval(numbers - margin, numbers + margin)
@@ -72,6 +72,13 @@ class Readings:
         if not len(rows):
             return np.array([], object)
         return evaluate_exactly(expression, self.table.take(rows))
+
+
+def rounding_of(name: str, rounded: Collection[str]) -> float:
+    """By how many steps a column may be off. Several are never all off by a full half, or y = x + 1 could be x + 2."""
+    if name not in rounded:
+        return 0.0
+    return 0.5 if len(rounded) == 1 else 0.499
 
 
 def part_of_table(table: Table, names: Collection[str], rows: np.ndarray) -> Table:

@@ -10,7 +10,9 @@ FREE_STEPS = 2  # a ratio or a difference may show nothing until both its terms 
 LEAST_SURPRISE = 5.0  # in nats, of a term's fit under chance
 LEAST_STEP_SHARE = 0.02  # of the remaining variance, that a term must explain to be tried
 LEAST_FINAL_SHARE = 0.3  # and to be kept: in an exact formula, leaving any term out multiplies the residuals
-TRIMMING_BELOW = 0.2  # the unexplained share of variance from which the worst rows count as dirt
+TRIMMING_BELOW = 0.7  # the unexplained share of variance from which the worst rows count as dirt
+TAIL_SHARE = 0.05
+LEAST_KEPT_SPREAD = 0.2  # trimming must leave this much of the result's spread, or a rare flag would lose all its ones
 USUAL_SHARE = 0.85
 OUTLIER_DISTANCE = 2.5  # times the residual that the usual share of rows stay below
 EXACT = 1e-11  # residuals below this share of the result's spread are the noise of floats
@@ -23,6 +25,14 @@ class Fit(NamedTuple):
     residuals: np.ndarray  # NaN for a row with a gap
     inliers: np.ndarray
     basis: np.ndarray  # [inliers, 1 + terms], orthonormal
+
+
+def are_far_out(values: np.ndarray) -> np.ndarray:
+    """The cells of [rows, features] that would decide a fit by themselves, such as slipped decimal points."""
+    ordered, last = np.sort(values, axis=0), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
+    ends = np.rint([TAIL_SHARE * last, (1 - TAIL_SHARE) * last]).astype(np.int64)
+    low, high = np.take_along_axis(ordered, ends, axis=0)
+    return (high > low) & ((values > high + (high - low)) | (values < low - (high - low)))
 
 
 def least_squares(result: np.ndarray, features: np.ndarray, terms: list[int], inliers: np.ndarray) -> Fit:
@@ -51,7 +61,9 @@ def trimmed(result: np.ndarray, features: np.ndarray, fit: Fit, rounds: int) -> 
             break
         usual = known[int(USUAL_SHARE * len(known))]
         inliers = distances <= OUTLIER_DISTANCE * usual + EXACT * np.std(result[fit.inliers])
-        if np.array_equal(inliers, fit.inliers):
+        if np.array_equal(inliers, fit.inliers) or np.std(result[inliers]) < LEAST_KEPT_SPREAD * np.nanstd(
+            result[fit.inliers]
+        ):
             break
         fit = least_squares(result, features, fit.terms, inliers)
     return fit

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..table.hashing import mix
+from ..table.hashing import mix, rank_among_equals
 from ..table.table import Table
 from ..table.values import is_number, is_time
 from .fingerprints import UNKNOWN, fingerprints
@@ -14,23 +14,46 @@ from .lookups import distinct
 
 MOST_ROWS = 50_000
 MOST_CELLS = 3_000_000
+LEAST_CHANCE_OF_A_TWIN = 0.01
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct rows, in a random order that depends on their values alone. A repeated row would prove any rule."""
+    """Some rows, in a random order that depends on their values alone."""
 
     table: Table
     kinds: Mapping[str, str]
     targets: list[str]
+    row_prints: np.ndarray
 
     @classmethod
     def of(cls, table: Table, kinds: Mapping[str, str], targets: list[str]) -> "Sample":
         row_prints = np.zeros(len(table), np.uint64)
         for name in kinds:
             row_prints = mix(row_prints ^ fingerprints(table[name]))
-        rows = distinct(row_prints)[1][: min(MOST_ROWS, MOST_CELLS // len(kinds))]
-        return cls(Table({name: table[name] for name in kinds}).take(rows), kinds, targets)
+        order = np.argsort(row_prints)
+        lots = mix(row_prints[order], rank_among_equals(row_prints[order]))
+        rows = order[np.argsort(lots)[: min(MOST_ROWS, MOST_CELLS // len(kinds))]]
+        return cls(Table({name: table[name] for name in kinds}).take(rows), kinds, targets, row_prints[rows])
+
+    @cached_property
+    def is_copy(self) -> np.ndarray:
+        """The rows that repeat an earlier one, unless the columns have so few values that rows are alike by chance."""
+        alike = [np.sum((counts / counts.sum()) ** 2) for counts in self.counts.values() if len(counts)]
+        copies = np.zeros(len(self), bool)
+        if len(self) * np.prod(alike) < LEAST_CHANCE_OF_A_TWIN:
+            copies[:] = True
+            copies[np.unique(self.row_prints, return_index=True)[1]] = False
+        return copies
+
+    def without_copies(self) -> "Sample":
+        """A row that was entered many times would make any coincidence in it look like a rule."""
+        rows = np.flatnonzero(~self.is_copy)
+        return (
+            self
+            if len(rows) == len(self)
+            else Sample(self.table.take(rows), self.kinds, self.targets, self.row_prints[rows])
+        )
 
     def __len__(self) -> int:
         return len(self.table)

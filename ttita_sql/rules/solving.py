@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from .constraints import Comparison
 from .precision import Precision, has_room, write_exactly, write_floats
-from .readings import Readings
+from .readings import Readings, rounding_of
 
 # Where rounding leaves more doubt than both of these, an estimate within the formula's bounds does as well.
 CLOSE_STEPS = 2
@@ -26,7 +26,7 @@ def solved(equation: Comparison, target: str, readings: Readings, only_exact: bo
     doubt = np.maximum(high - value, value - low)
 
     def is_on_step() -> np.ndarray:
-        allowed = doubt + precision.margin(value, target in equation.rounded)
+        allowed = doubt + precision.margin(value, rounding_of(target, equation.rounded))
         return (np.abs(precision.round(value) - value) <= allowed) | precision.is_beyond_float(value)
 
     # A result that never needed rounding only happened to lie on a step, and new inputs may have more decimals.
