@@ -13,6 +13,8 @@ from .snapping import Constant, Leeway, simplest, snapped
 
 # How far a constant may be from its fit.
 LEEWAYS = (Leeway(8.0, 1e-5), Leeway(8.0, 1e-14), Leeway(2.0, 1e-14), Leeway(0.2, 1e-14))
+HIGHEST_POWER = 4
+MOST_POWER_DIGITS = 3  # as in the body surface formula's 0.425
 
 
 class Draft(NamedTuple):
@@ -64,7 +66,8 @@ def products(result: np.ndarray, features: np.ndarray, terms: list[Expression]) 
         slope = bare @ result[fit.inliers] / (bare @ bare)
         error = np.std(result[fit.inliers] - slope * bare) / np.linalg.norm(bare)
         is_plain = all(abs(power) == 1 for term, power in zip(terms, powers, strict=True) if not term.name)
-        if 0 in powers or not is_plain or not np.isfinite(slope + error):
+        is_plain &= all(0 < abs(each.value) <= HIGHEST_POWER and each.digits <= MOST_POWER_DIGITS for each in exponents)
+        if not is_plain or not np.isfinite(slope + error):
             continue
         factor = simplest(slope, leeway.around(slope, error))
         above = [term**power for term, power in zip(terms, powers, strict=True) if power > 0]

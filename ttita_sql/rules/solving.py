@@ -9,7 +9,7 @@ from .readings import Readings, rounding_of
 
 # Where rounding leaves more doubt than both of these, an estimate within the formula's bounds does as well.
 CLOSE_STEPS = 2
-CLOSE_SHARE_OF_SPREAD = 0.002
+CLOSE_SHARE = 0.002  # of the value, or of the standard deviation if that is less
 MOST_SHARE_OF_SPREAD = 0.25  # two steps are too many in a column that has only a few
 NOISE_GROWTH = 100  # how much solving may magnify the noise of floats, and the result still count as exact
 
@@ -24,6 +24,8 @@ def solved(equation: Comparison, target: str, readings: Readings, only_exact: bo
     value = readings.value(solution)
     low, high = readings.range(solution, equation.rounded)
     doubt = np.maximum(high - value, value - low)
+    if not precision.step:  # what is left of a total after all its other parts is 0, and not -2e-06
+        value[np.abs(value) <= doubt + precision.margin(value, 0)] = 0
 
     def is_on_step() -> np.ndarray:
         allowed = doubt + precision.margin(value, rounding_of(target, equation.rounded))
@@ -57,5 +59,5 @@ def _most_doubt(value: np.ndarray, precision: Precision, only_exact: bool) -> np
     exact = np.maximum(precision.step / 2, noise)
     if only_exact:
         return exact
-    close = max(CLOSE_STEPS * precision.step, CLOSE_SHARE_OF_SPREAD * precision.spread)
-    return np.maximum(exact, min(close, MOST_SHARE_OF_SPREAD * precision.spread))
+    close = np.maximum(CLOSE_STEPS * precision.step, CLOSE_SHARE * np.minimum(np.abs(value), precision.spread))
+    return np.maximum(exact, np.minimum(close, MOST_SHARE_OF_SPREAD * precision.spread))
