@@ -327,6 +327,15 @@ class TestBounds:
         rules = rules_of(make_table(employed=employed, hours=employed * rng.integers(0, 4, ROWS) * rng.random(ROWS)))
         assert derived(rules, "employed", employed=pa.nulls(2, pa.int64()), hours=[2.5, 0.0]) == [1, None]
 
+    def test_a_band_bounds_its_number_and_the_number_picks_its_band(self, rng):
+        age = rng.integers(0, 90, ROWS)
+        table = make_table(age=age, group=np.array(["child", "adult", "senior"])[np.digitize(age, [18, 65])])
+        rules = rules_of(table)
+        assert "\"group\" <> 'adult' OR age > 17 AND age < 65" in texts(rules, "bound")
+        rows = make_table(age=[3.5, 40.5, 120.0], group=["child", "adult", "senior"])
+        assert np.array_equal(rules.bounds(rows, "age", np.arange(3)), [[-np.inf, 18, 65], [17, 64, np.inf]])
+        assert np.array_equal(rules.allowed(rows, "group", np.arange(3), rows["group"]), np.eye(3))
+
 
 class TestChance:
     @pytest.mark.parametrize("rows", [12, 40, 150, 3000])

@@ -167,13 +167,22 @@ class Constraint(Stored):
     target: str  # the column that the rule is listed under
     text: str
     clauses: list[Clause]
-    support: int  # the known rows that test it
-    kept: int  # those of them that keep it
+    support: int = 0  # the known rows that test it
+    kept: int = 0  # those of them that keep it
     declared: bool = False
 
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for clause in self.clauses for name in clause.columns))
+
+    def counted(self, readings: Readings) -> "Constraint":
+        """With the support of these rows. A row that the rule's condition excuses does not test it."""
+        tested, broken = np.zeros((2, len(readings)), bool)
+        for clause in self.clauses:
+            rows = readings.are_known(clause.columns) & clause.binds(clause.conditions[-1], readings)
+            tested |= rows
+            broken |= rows & ~clause.conditions[-1].may_hold(readings)
+        return msgspec.structs.replace(self, support=int(tested.sum()), kept=int(np.sum(tested & ~broken)))
 
     @property
     def confidence(self) -> float:

@@ -19,23 +19,17 @@ def declared_rule(text: str, table: Table, sample: Sample, precisions: Mapping[s
     readings, sampled = Readings(table, precisions), Readings(sample.table, precisions)
     clauses = [Clause([_fitted(each, clause, sampled) for each in clause.conditions]) for clause in parsed]
 
-    tested, broken = np.zeros((2, len(table)), bool)
-    for clause in clauses:
-        rows = readings.are_known(clause.columns) & clause.binds(clause.conditions[-1], readings)
-        tested |= rows
-        broken |= rows & ~clause.may_hold(readings)
-    support, breaking = int(tested.sum()), int(broken.sum())
-    if breaking > support / 2:
-        raise TtitaError(
-            f"The rule {text!r} is broken by {breaking} of the {support} known rows that test it. "
-            "Correct the rule, or put a condition before it, as in 'cancelled OR shipped >= ordered'."
-        )
-
     conclusions = [clause.conditions[-1] for clause in clauses]
     is_formula = all(isinstance(each, Comparison) and each.sign == "=" for each in conclusions)
     names = [name for each in conclusions for name in each.columns]
     target = names[0] if is_formula else next((name for name in names if name in sample.targets), names[0])
-    return Constraint("formula" if is_formula else "bound", target, text, clauses, support, support - breaking, True)
+    rule = Constraint("formula" if is_formula else "bound", target, text, clauses, declared=True).counted(readings)
+    if rule.kept < rule.support / 2:
+        raise TtitaError(
+            f"The rule {text!r} is broken by {rule.support - rule.kept} of the {rule.support} known rows that test it. "
+            "Correct the rule, or put a condition before it, as in 'cancelled OR shipped >= ordered'."
+        )
+    return rule
 
 
 def _fitted(condition: Condition, clause: Clause, readings: Readings) -> Condition:

@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 
-import msgspec
-import numpy as np
-
 from ..steps import Progress, Steps, part_of
 from ..table.table import Table
 from .constraints import Constraint
@@ -39,12 +36,12 @@ def find_rules(
         readings = Readings(table if fits_whole else sample.table, precisions)
         for rule in found:
             yield Progress(LABEL, 0.85)
-            constraints.append(_counted(rule, readings))
+            constraints.append(rule.counted(readings))
 
     read = {name for rule in constraints for name in rule.columns}
     precisions = {name: precision for name, precision in precisions.items() if name in read}
     value_counts = {name: len(sample.counts[name]) for name in targets if kinds[name] != "key"}
-    groups = tied_groups(lookups, constraints, value_counts)
+    groups = tied_groups(lookups, constraints, kinds, value_counts)
     yield Progress(LABEL, 0.9)
     return Rules(list(targets), lookups, constraints, precisions, groups).relearned(table)
 
@@ -52,6 +49,7 @@ def find_rules(
 def _search(
     sample: Sample, precisions: Mapping[str, Precision], declared: list[Constraint], entity: str | None
 ) -> Steps[tuple[list[Lookup], list[Constraint]]]:
+    from .band_search import find_bands
     from .forced_search import find_forced_values
     from .formula_search import FormulaSearch
     from .lookup_search import LookupSearch
@@ -66,13 +64,6 @@ def _search(
     lookups = yield from part_of(LookupSearch(sample, precisions, formulas, entity).run(), LABEL, 0.4, 0.75)
     originals = sample.without_copies()
     orders = yield from part_of(find_orders(originals, precisions, formulas), LABEL, 0.75, 0.8)
-    forced = yield from part_of(find_forced_values(originals, lookups, formulas), LABEL, 0.8, 0.85)
-    return lookups, [*found, *are_new(forced), *are_new(orders)]
-
-
-def _counted(rule: Constraint, readings: Readings) -> Constraint:
-    (clause,) = rule.clauses
-    tested = readings.are_known(rule.columns) & clause.binds(clause.conditions[-1], readings)
-    return msgspec.structs.replace(
-        rule, support=int(tested.sum()), kept=int(np.sum(tested & clause.may_hold(readings)))
-    )
+    forced = yield from part_of(find_forced_values(originals, lookups, formulas), LABEL, 0.8, 0.83)
+    bands = yield from part_of(find_bands(originals, formulas), LABEL, 0.83, 0.85)
+    return lookups, [*found, *are_new(forced), *are_new(bands), *are_new(orders)]

@@ -14,7 +14,7 @@ from .fingerprints import UNKNOWN, combined
 from .lookup_trial import LEAST_SURPRISE
 from .lookups import Lookup
 from .sample import Sample
-from .sql_text import name_text, value_text
+from .sql_text import membership_text
 
 # Limits on the work.
 SCREENED_ROWS = 200
@@ -102,13 +102,12 @@ def _forced(sample: Sample, target: str, name: str, rows: np.ndarray, keys: list
     if -witnesses * np.log(chance) < LEAST_SURPRISE:
         return None
 
-    excuse = _other_label(name, label, sample)
-    excuse_text = f"{name_text(name)} {'<>' if excuse.negated else '='} {value_text(excuse.values)}"
-    text = f"{excuse_text} OR {name_text(target)} = {value_text(value)}"
-    return Constraint("bound", target, text, [Clause([excuse, Membership(target, value)])], len(rows), kept)
+    conditions = [other_label(name, label, sample), Membership(target, value)]
+    text = " OR ".join(map(membership_text, conditions))
+    return Constraint("bound", target, text, [Clause([*conditions])], len(rows), kept)
 
 
-def _other_label(name: str, label: pa.Array, sample: Sample) -> Membership:
+def other_label(name: str, label: pa.Array, sample: Sample) -> Membership:
     """That the column has another label. A flag has only one other, so there the rule also fills the flag."""
     excuse = Membership(name, label, negated=True)
     if len(sample.counts[name]) == 2 and (pa.types.is_boolean(label.type) or is_number(label.type)):

@@ -74,7 +74,7 @@ class FormulaFitter:
             return None
         equation = studied(_plainest(forms), readings)
         text = " = ".join(expression_text(side, self.sample.times) for side in (equation.left, equation.right))
-        return Constraint("formula", equation.left.name, text, [Clause([equation])], support=0, kept=0)
+        return Constraint("formula", equation.left.name, text, [Clause([equation])])
 
     def _forms(self, proposal: Proposal, readings: Readings) -> Iterator[Form]:
         terms = sorted(proposal.terms, key=lambda term: (term.operation != "column", self.places[term.columns[0]]))

@@ -87,4 +87,4 @@ def _order(target: str, high: str, low: str, distances: np.ndarray, precisions: 
     is_strict = not np.any(distances == 0) and np.sum(np.abs(distances) <= 1.5 * step) >= LEAST_SURPRISE
     sign = ">" if is_strict else ">="
     clause = Clause([Comparison(column(high), sign, column(low))])
-    return Constraint("bound", target, f"{name_text(high)} {sign} {name_text(low)}", [clause], support=0, kept=0)
+    return Constraint("bound", target, f"{name_text(high)} {sign} {name_text(low)}", [clause])

@@ -6,6 +6,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from ..table.values import as_text, is_number
+from .constraints import Membership
 from .expressions import Expression
 
 PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
@@ -22,6 +23,11 @@ def value_text(values: pa.Array) -> str:
     return (
         text if is_number(values.type) or pa.types.is_boolean(values.type) else exp.Literal.string(text).sql("duckdb")
     )
+
+
+def membership_text(membership: Membership) -> str:
+    """Of a membership with one value."""
+    return f"{name_text(membership.column)} {'<>' if membership.negated else '='} {value_text(membership.values)}"
 
 
 def lookup_text(target: str, by: list[str]) -> str:
