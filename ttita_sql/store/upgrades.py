@@ -113,9 +113,10 @@ def _transformer(spec: Json, tensors: Arrays, columns: Json, keep: Keep) -> Json
         }
         posteriors[old["name"]] = {key: keep(array) for key, array in parts.items()}
     texts = [old["name"] for old in layout["columns"] if old["target"] and old["kind"] == "text"]
+    worded = [old["name"] for old in layout["columns"] if old["read_tokens"] and not old["target"]]
     return {
         "layout": {
-            "columns": [_encoded_column(old, columns[old["name"]], keep) for old in layout["columns"]],
+            "columns": [_encoded_column(old, columns[old["name"]], worded, keep) for old in layout["columns"]],
             "tokenizer": layout["tokenizer"] and layout["tokenizer"] | {"type": layout["tokenizer_name"]},
             "panel": layout["panel"],
         },
@@ -128,7 +129,7 @@ def _transformer(spec: Json, tensors: Arrays, columns: Json, keep: Keep) -> Json
     }
 
 
-def _encoded_column(old: Json, column: Json, keep: Keep) -> Json:
+def _encoded_column(old: Json, column: Json, worded: list[str], keep: Keep) -> Json:
     if old["kind"] == "text":
         codec = {"type": "text"} | {key: value for key, value in old["codec"].items() if key != "commonest"}
     elif old["kind"] == "category":
@@ -136,7 +137,8 @@ def _encoded_column(old: Json, column: Json, keep: Keep) -> Json:
     else:
         codec = {"type": "number"} | old["codec"]
     if lookalikes := old["lookalikes"]:
-        lookalikes = lookalikes | {key: keep(np.array(lookalikes[key], np.int32)) for key in ("terms", "starts")}
+        view = {"columns": worded} | {key: keep(np.array(lookalikes[key], np.int32)) for key in ("terms", "starts")}
+        lookalikes = {"templates": lookalikes["texts"], "similarity": {"word_views": [view], "number_views": []}}
     encoded = {key: old[key] for key in ("name", "kind", "target", "read_tokens")}
     return encoded | {"codec": codec, "lookalikes": lookalikes}
 

@@ -15,7 +15,7 @@ from .network.encoder import feature_starts
 from .network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
 from .panel import Neighbours
 from .text.codec import MAX_WRITTEN_TOKENS
-from .text.lookalikes import LIKENESS_LEVELS, term_matrix
+from .text.lookalikes import LIKENESS_LEVELS, Borrowed
 from .text.tokens import ranks_within
 
 MAX_TRAITS = 3
@@ -49,7 +49,7 @@ class Cells:
         for i, column in enumerate(layout.columns):
             self._encode(i, known[column.name])
         self.values = known
-        self._lookalike_texts: dict[int, pa.Array] = {}
+        self.borrowed: dict[int, Borrowed] = {}
         self._find_lookalikes()
         if layout.panel is not None and timeline is not None and layout.panel.periods:
             self.period_means = layout.panel.period_means(timeline.times, self._loadings())
@@ -98,12 +98,9 @@ class Cells:
         layout = self.layout
         for slot, column in enumerate(layout.columns[i] for i in self.worded):
             if column.lookalikes is not None and layout.tokenizer is not None:
-                inputs = [self.values[layout.columns[i].name] for i in layout.worded_inputs]
-                texts, likeness = column.lookalikes.nearest(
-                    term_matrix(layout.tokenizer, inputs), self.values[column.name]
-                )
-                self._lookalike_texts[self.worded[slot]] = texts
-                tokens = layout.tokenizer.encode(texts, column.read_tokens)
+                borrowed = column.lookalikes.borrow(layout.tokenizer, self.values, self.values[column.name])
+                self.borrowed[self.worded[slot]], likeness = borrowed, borrowed.likeness
+                tokens = layout.tokenizer.encode(borrowed.texts, column.read_tokens)
                 self.stand_ins[:, :, slot] = len(self.tokens) + tokens.starts, tokens.lengths, likeness
                 self.tokens = np.concatenate([self.tokens, tokens.flat])
 
@@ -117,7 +114,7 @@ class Cells:
         return np.asarray(self.stand_ins[2, rows, self.worded.index(index)])
 
     def lookalike_texts(self, index: int, rows: np.ndarray) -> pa.Array | None:
-        return self._lookalike_texts[index].take(rows) if index in self._lookalike_texts else None
+        return self.borrowed[index].texts.take(rows) if index in self.borrowed else None
 
     def number_targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Standardized values [rows, number targets], and which are known."""

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from ...errors import TtitaError, UnlearnableColumn
 from ...table.column import Column
@@ -20,14 +19,13 @@ from .number import NumberCodec
 from .panel import Panel
 from .recipe import Recipe
 from .text.codec import MAX_WRITTEN_TOKENS, TextCodec, shortest_unrepeated_run
-from .text.studying import fit_lookalikes, useful_lookalikes, with_wording
+from .text.studying import study_all_texts, study_training_texts
 from .text.subwords import Subwords
 from .text.whole_words import WholeWords
 
 LABEL_TOKENS = 32
 ROW_TOKENS = 256
 TOKENIZER_ROWS = 20_000
-PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 MIN_ROWS_PER_EMBEDDED_ENTITY = 50  # with fewer, an entity's own waves say more than an embedding can learn
 
 
@@ -58,22 +56,14 @@ def design_layout(task: Task, recipe: Recipe) -> Layout:
     panel = Panel.fit(series.entity, series.period, timeline) if series and timeline else None
     layout = Layout(columns, _fit_tokenizer(columns, known, recipe), panel)
     for index in layout.targets("text"):
-        if recipe.lookalikes and layout.worded_inputs:
-            columns[index].lookalikes = useful_lookalikes(layout, task, columns[index].name)
-        if recipe.constrained:
-            columns[index].codec = with_wording(layout, task, index, task.split.training(0))
+        columns[index] = study_training_texts(layout, task, index, recipe)
     return layout
 
 
 def with_all_rows(layout: Layout, task: Task) -> Layout:
     """The same layout, with the held-out rows' texts studied too, and with its periods still to be learned."""
-    every_row, columns = np.ones(len(task.table), bool), [replace(each) for each in layout.columns]
-    for index in layout.targets("text"):
-        column, codec = columns[index], layout.text_codec(index)
-        if column.lookalikes is not None:
-            column.lookalikes = fit_lookalikes(layout, task, column.name, every_row)[0]
-        if codec.grammar is not None and task.table.is_known(column.name).sum() < PLENTY_OF_TEXTS:
-            column.codec = with_wording(layout, task, index, every_row)
+    texts = layout.targets("text")
+    columns = [study_all_texts(layout, task, i) if i in texts else each for i, each in enumerate(layout.columns)]
     panel = layout.panel and Panel(layout.panel.entity, layout.panel.period, layout.panel.waves, layout.panel.step)
     return Layout(columns, layout.tokenizer, panel)
 

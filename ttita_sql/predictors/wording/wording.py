@@ -1,5 +1,6 @@
 """What a column's known texts show about a good fill, and the review of candidates against it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...stored import Stored
-from ...table.garbling import STOP, Usage, spelled_words, studied, terms
+from ...table.garbling import LETTER, STOP, Usage, spelled_words, studied, terms
 from ...table.values import TEXT, as_text, to_mask
-from .lexicon import bound_labels, free_words, label_finder
+from .lexicon import bound_labels, free_words, has_digit, label_finder
 from .readers import Readers
 
 MAX_TEXTS = 20_000
@@ -23,6 +24,7 @@ FAULT_COST = 1.0
 NEW_PAIR_COST = 0.15
 RECOVERY_WEIGHT = 0.02
 MIN_OVERLAP = 0.01
+_COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
 
 
 class Review(NamedTuple):
@@ -103,6 +105,15 @@ class Wording(Stored):
     def words_to_support(self, text: str) -> set[str]:
         """The words of a text that it may use only if its row holds them."""
         return set() if self.lexicon is None else set(spelled_words(text)) - self._lexicon
+
+    def without_codes(self, text: str, supported: set[str]) -> str:
+        """Another row's text without the codes and quantities that are neither stock wording nor `supported`."""
+
+        def unless_foreign(chunk: re.Match[str]) -> str:
+            is_foreign = has_digit(chunk[0]) and any(map(has_digit, self.words_to_support(chunk[0]) - supported))
+            return "" if is_foreign else chunk[0]
+
+        return _COMPOUND.sub(unless_foreign, text).strip()
 
     def review(
         self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array], examples: pa.Array | None = None

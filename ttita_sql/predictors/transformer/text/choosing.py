@@ -3,13 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from ....table.garbling import spelled_words
+from ....table.hashing import mix, rank_among_equals, uniform
+from ....table.values import TEXT
+from ...confidence import log_odds
+from ...wording.wording import Wording, row_texts
 from ..cells import Cells
 from ..network.shapes import BOUNDARY, CASES
+from .lookalikes import OVERLAP_DIGITS, SAME_THING, Ballot, Borrowed, voted_overlaps
+from .similarity import Columns
 from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
-OVERLAP_DIGITS = 4  # rounding makes candidates with the same words tie, so that the first and likeliest one wins
+NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
 class Drafts(NamedTuple):
@@ -27,31 +35,79 @@ class Choice(NamedTuple):
     faults: np.ndarray
 
 
-def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, is_draw: bool) -> Choice:
-    """A draw takes the first candidate with the fewest faults, since ranking by overlap would narrow its spread."""
+class Pool(NamedTuple):
+    """The candidates of a batch that are reviewed, in the order of their rows."""
+
+    owners: np.ndarray  # each one's row of the batch
+    texts: np.ndarray
+    overlaps: np.ndarray
+    shares: np.ndarray  # its chance to be drawn
+    ended: np.ndarray
+    signals: np.ndarray
+
+
+def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None) -> Choice:
+    """A draw takes any candidate with the fewest faults, since ranking them would narrow its spread."""
     tokenizer, wording = cells.layout.tokenizer, cells.layout.text_codec(column).wording
     assert tokenizer is not None
-    overlaps = np.ones_like(drafts.overlaps) if is_draw else drafts.overlaps.round(OVERLAP_DIGITS)
-    owners, candidates = _shortlist(drafts, overlaps, REVIEWED if wording else 1)
-    texts = _spell(tokenizer, drafts.tokens[owners, candidates])
-    scores, faults = np.zeros(len(texts)), np.zeros(len(texts), np.int64)
-    if wording is not None:
-        review = wording.review(texts.tolist(), owners, cells.others(column, rows), cells.lookalike_texts(column, rows))
-        faults = review.faults + np.where(drafts.ended[owners, candidates], 0, 1)
-        scores = -faults if is_draw else review._replace(faults=faults).score(overlaps[owners, candidates])
-    best = np.lexsort((-scores, owners))[np.searchsorted(owners, np.arange(len(rows)))]
-    return Choice(texts[best], drafts.signals[owners[best], candidates[best]], faults[best])
+    if wording is None:
+        best = _network_pool(drafts, tokenizer, 1)
+        return Choice(best.texts, best.signals, np.zeros(len(rows), np.int64))
+    pool, others, examples = _network_pool(drafts, tokenizer, REVIEWED), cells.others(column, rows), None
+    if (borrowed := cells.borrowed.get(column)) is not None:
+        ballots = _usable_ballots(borrowed, rows, wording, others)
+        examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)
+        pool = _with_lookalikes(pool, ballots)
+    review = wording.review(pool.texts.tolist(), pool.owners, others, examples)
+    review = review._replace(faults=review.faults + np.where(pool.ended, 0, 1))
+    firsts = np.searchsorted(pool.owners, np.arange(len(rows)))
+    if draw_keys is None:
+        order = np.lexsort((-review.score(pool.overlaps), pool.owners))
+    else:
+        luck = uniform(mix(draw_keys[pool.owners], rank_among_equals(pool.owners)))
+        order = np.lexsort((-np.log(luck) / pool.shares, review.faults, pool.owners))
+    kept = order[firsts]
+    signals = np.column_stack([pool.signals, log_odds(pool.overlaps, 1e-2), np.log1p(review.new_pairs)])
+    return Choice(pool.texts[kept], signals[kept], review.faults[kept])
 
 
-def _shortlist(drafts: Drafts, overlaps: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and numbers of each row's `count` best distinct candidates, with texts that ended before the others."""
+def _network_pool(drafts: Drafts, tokenizer: Tokenizer, count: int) -> Pool:
+    """Each row's `count` best distinct candidates, with the texts that ended before those that were cut off."""
+    overlaps = drafts.overlaps.round(OVERLAP_DIGITS)
     order = np.lexsort((-overlaps, ~drafts.ended))
-    tokens = np.take_along_axis(drafts.tokens, order[..., None], 1)
-    is_new = np.pad((tokens[:, 1:] != tokens[:, :-1]).any(-1), ((0, 0), (1, 0)), constant_values=True)
+    ordered = np.take_along_axis(drafts.tokens, order[..., None], 1)
+    is_new = np.pad((ordered[:, 1:] != ordered[:, :-1]).any(-1), ((0, 0), (1, 0)), constant_values=True)
     owners, ranks = np.nonzero(is_new & (is_new.cumsum(1) <= count))
-    return owners, order[owners, ranks]
-
-
-def _spell(tokenizer: Tokenizer, tokens: np.ndarray) -> np.ndarray:
+    listed = owners, order[owners, ranks]
+    tokens = drafts.tokens[listed]
     is_written = tokens // CASES > BOUNDARY
-    return np.asarray(tokenizer.decode(Tokens(tokens[is_written], is_written.sum(1))).to_pylist(), object)
+    texts = np.array(tokenizer.decode(Tokens(tokens[is_written], is_written.sum(1))).to_pylist(), object)
+    shares = 1 / np.bincount(owners)[owners]
+    return Pool(owners, texts, overlaps[listed], shares, drafts.ended[listed], drafts.signals[listed])
+
+
+def _usable_ballots(borrowed: Borrowed, rows: np.ndarray, wording: Wording, cells: Columns) -> list[Ballot]:
+    """The rows' lookalikes without their donors' codes, but for the nearest if it lists the same thing."""
+    ballots = []
+    for row, own in zip(rows.tolist(), row_texts(list(cells.values()), len(rows)), strict=True):
+        ballot = borrowed.ballots[row]
+        supported = set(spelled_words(own))
+        if borrowed.likeness[row] >= SAME_THING:
+            supported.update(spelled_words(ballot[0][0]))
+        ballots.append([(wording.without_codes(text, supported), share) for text, share in ballot])
+    return ballots
+
+
+def _with_lookalikes(pool: Pool, ballots: list[Ballot]) -> Pool:
+    """Adds each row's lookalikes to its candidates, and lets all of them vote on the words of the true text."""
+    starts, parts = np.searchsorted(pool.owners, np.arange(len(ballots) + 1)), []
+    for row, ballot in enumerate(ballots):
+        own = np.arange(starts[row], starts[row + 1])
+        texts = [*pool.texts[own], *(text for text, _ in ballot)]
+        shares = [*(NETWORK_VOTE * pool.shares[own]).tolist(), *((1 - NETWORK_VOTE) * share for _, share in ballot)]
+        overlaps = voted_overlaps(texts, list(zip(texts, shares, strict=True)))
+        # A lookalike takes the signals of the network's best candidate, which tell how hard the row is.
+        places = [*own, *[own[0]] * len(ballot)]
+        ended = [*pool.ended[own], *[True] * len(ballot)]
+        parts.append((pool.owners[places], np.array(texts, object), overlaps, shares, ended, pool.signals[places]))
+    return Pool(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,94 +1,124 @@
-"""For a text that is missing, the text of the most similar training row, which the network may then copy from.
+"""For a text that is missing, the texts of the most similar training rows, which are called donors.
 
-It is used only where it is known to help, as in a catalogue that lists one product several times.
+A donor's text is stored as a template, with a slot wherever it quotes a cell of its own row. So a lookalike carries
+the brand and model number of the row that borrows it. The network reads the one that agrees most with the others.
 """
 
-from functools import cached_property
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
+from msgspec import field
 
 from ....stored import Stored
-from ....table.hashing import hash_column, mix
+from ....table.garbling import WORD, spelled_words
+from ....table.hashing import hash_rows
 from ....table.values import TEXT, as_text
-from .tokens import Tokenizer, ranks_within
+from .similarity import Columns, Similarity
+from .tokens import Tokenizer
 
-CELL_TOKENS = 24
-TERMS = 2**20
-MAX_TERM_DONORS = 300  # commoner terms tell little and would make the search quadratic
-IDENTICAL = 0.999  # a cosine that differs from 1 only by rounding
-SEARCHED_ROWS = 256  # at a time, each against every donor
+VOTERS = 8
+VOTE_SHARPNESS = 10  # a donor that is 0.1 less alike than the nearest has 1/e of its vote
 SAME_THING = 60  # from this likeness on, two rows mostly list one thing
 LIKENESS_LEVELS = (35, SAME_THING)
+FIRST_SLOT = 0xF0000  # slots are characters of a private use area
+MAX_QUOTED_CHARACTERS = 100
+OVERLAP_DIGITS = 4  # rounding makes texts with the same words tie, so that the first and likeliest one wins
+_SPACES = re.compile(" {2,}")
+
+Ballot = list[tuple[str, float]]  # texts, each with its share of the vote
 
 
-def term_matrix(tokenizer: Tokenizer, inputs: list[pa.Array]) -> sparse.csr_array:
-    """Which pieces and pairs of pieces each row's cells hold: [rows, TERMS]."""
-    cells = [tokenizer.encode(as_text(array), CELL_TOKENS) for array in inputs]
-    rows, terms = [], []
-    for tokens in cells:
-        owners, single = np.repeat(np.arange(len(tokens.lengths)), tokens.lengths), mix(tokens.pieces.astype(np.uint64))
-        follows = ranks_within(tokens.lengths) > 0
-        rows += [owners, owners[follows]]
-        terms += [single, mix(np.roll(single, 1), single)[follows]]
-    places = np.concatenate(rows), (np.concatenate(terms) % TERMS).astype(np.int64)
-    return sparse.csr_array((np.ones(len(places[0]), np.float32), places), (len(cells[0].lengths), TERMS)).sign()
+class Borrowed(NamedTuple):
+    """By row."""
+
+    texts: pa.Array  # the one that agrees most with the others, or NULL where no donor is alike at all
+    likeness: np.ndarray  # of the nearest donor, from 0 to 100
+    ballots: list[Ballot]
+
+
+def template(text: str, cells: Sequence[str | None]) -> str:
+    """The text with a slot for each cell that it quotes, whatever the case and the marks between the cell's words."""
+    for slot, cell in enumerate(cells):
+        if cell and len(cell) <= MAX_QUOTED_CHARACTERS and (quoted := "".join(spelled_words(cell))):
+            for start, end in reversed(_quotes(text, quoted)):
+                text = text[:start] + chr(FIRST_SLOT + slot) + text[end:]
+    return text
+
+
+def _quotes(text: str, quoted: str) -> list[tuple[int, int]]:
+    """Where consecutive words of the text spell `quoted`."""
+    spans, start, spelled = [], 0, ""
+    for word in WORD.finditer(text):
+        if not (spelled and quoted.startswith(spelled + word[0].lower())):
+            start, spelled = word.start(), ""
+        spelled += word[0].lower()
+        if spelled == quoted:
+            spans.append((start, word.end()))
+    return spans
+
+
+def voted_overlaps(texts: Sequence[str], ballot: Ballot) -> list[float]:
+    """Each text's expected overlap with the true one, if that has each word with the chance that the ballot gives it."""
+    words = {text: dict.fromkeys(spelled_words(text)) for text in {*texts, *(text for text, _ in ballot)}}
+    votes: dict[str, float] = defaultdict(float)
+    for text, share in ballot:
+        for word in words[text]:
+            votes[word] += share
+    length = sum(votes.values())
+    overlaps = (2 * sum(votes[word] for word in words[text]) / max(1, len(words[text]) + length) for text in texts)
+    return [round(overlap, OVERLAP_DIGITS) for overlap in overlaps]
+
+
+def _most_agreeable(ballot: Ballot) -> str | None:
+    texts = [text for text, _ in ballot]
+    return texts[np.argmax(voted_overlaps(texts, ballot))] if texts else None
+
+
+def _filled(template: str, slots: dict[int, str]) -> str:
+    text = template.translate(slots)
+    return text if text == template else _SPACES.sub(" ", text).strip()  # a slot may have stayed empty
 
 
 class Lookalikes(Stored):
-    """The training rows that may lend their text, which are called donors."""
+    templates: list[str]
+    similarity: Similarity
+    slots: list[str] = field(default_factory=list)  # the column of each
+    voters: int = 1
+    row_hashes: np.ndarray | None = None  # of each donor's slot columns and text, by which it never finds itself
 
-    texts: list[str]  # without private details
-    # The donors' terms, as the indexes and row starts of a sparse matrix.
-    terms: np.ndarray
-    starts: np.ndarray
-    text_hashes: np.ndarray | None = None  # of the texts as the table has them, if that is not as they are here
+    def nearest(self, tokenizer: Tokenizer, cells: Columns, own_texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """As `Similarity.search`, but a row that is a donor has itself last and with no likeness."""
+        donors, likeness = self.similarity.search(tokenizer, cells)
+        if self.row_hashes is None or own_texts.null_count == len(own_texts):
+            return donors, likeness
+        is_same = self.row_hashes[donors] == row_hashes(self.slots, cells, own_texts)[:, None]
+        is_itself = is_same & (is_same.cumsum(1) == 1)  # its repeats are other rows
+        order = np.argsort(is_itself, kind="stable")
+        return np.take_along_axis(donors, order, 1), np.take_along_axis(np.where(is_itself, 0, likeness), order, 1)
 
-    @classmethod
-    def fit(cls, terms: sparse.csr_array, texts: pa.Array, shareable: pa.Array) -> "Lookalikes":
-        indexes, starts = terms.indices.astype(np.int32), terms.indptr.astype(np.int32)
-        return cls(shareable.to_pylist(), indexes, starts, hash_column(texts).view(np.int64))
+    def adapted(self, cells: Columns, donors: np.ndarray) -> list[list[str]]:
+        """The texts of each row's donors [rows, some], with the row's own cells in their slots."""
+        columns = [as_text(cells[name]).fill_null("").to_pylist() for name in self.slots]
+        slots = [dict(enumerate((column[row] for column in columns), FIRST_SLOT)) for row in range(len(donors))]
+        return [
+            [_filled(self.templates[donor], own) for donor in listed]
+            for own, listed in zip(slots, donors.tolist(), strict=True)
+        ]
 
-    @cached_property
-    def text_array(self) -> pa.Array:
-        return pa.array(self.texts, TEXT)
-
-    def nearest(self, terms: sparse.csr_array, own_texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
-        """Each row's lookalike text or NULL, and how alike the rows are, from 0 to 100. A row never finds itself."""
-        found, likeness = self.search(terms, 2)
-        if self.text_hashes is None:
-            nearest_hashes = hash_column(self.text_array.take(found[:, 0]))
-        else:
-            nearest_hashes = self.text_hashes.view(np.uint64)[found[:, 0]]
-        is_itself = (nearest_hashes == hash_column(own_texts)) & (likeness[:, 0] > IDENTICAL)
-        found, likeness = (np.where(is_itself, part[:, 1], part[:, 0]) for part in (found, likeness))
-        return self.text_array.take(pa.array(found, mask=likeness == 0)), np.rint(100 * likeness)
-
-    @cached_property
-    def index(self) -> tuple[np.ndarray, sparse.csr_array]:
-        """Each term's inverse document frequency, and the donors' unit vectors [TERMS, donors]."""
-        donors = sparse.csr_array((np.ones(len(self.terms)), self.terms, self.starts), (len(self.texts), TERMS))
-        counts = np.bincount(self.terms, minlength=TERMS)
-        weights = np.log((len(self.texts) + 1) / (counts + 1)) * (counts <= MAX_TERM_DONORS)
-        return weights, unit_rows(donors, weights).T.tocsr()
-
-    def search(self, terms: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest donors [rows, count] by cosine, and their likeness, which is 0 where there is none."""
-        weights, donors = self.index
-        queries = unit_rows(terms, weights)
-        found, likeness = np.zeros((terms.shape[0], count), np.int64), np.zeros((terms.shape[0], count))
-        for start in range(0, terms.shape[0], SEARCHED_ROWS):
-            scores = (queries[start : start + SEARCHED_ROWS] @ donors).toarray()
-            rows = np.arange(len(scores))
-            for rank in range(count):
-                best = found[start + rows, rank] = scores.argmax(1)
-                likeness[start + rows, rank], scores[rows, best] = scores[rows, best], 0
-        return found, likeness
+    def borrow(self, tokenizer: Tokenizer, cells: Columns, own_texts: pa.Array) -> Borrowed:
+        donors, likeness = (part[:, : self.voters] for part in self.nearest(tokenizer, cells, own_texts))
+        shares = np.exp(VOTE_SHARPNESS * likeness) * (likeness > 0)
+        shares /= shares.sum(1, keepdims=True).clip(min=1)
+        ballots = [
+            [(text, share) for text, share in zip(texts, row_shares, strict=True) if share]
+            for texts, row_shares in zip(self.adapted(cells, donors), shares.tolist(), strict=True)
+        ]
+        return Borrowed(pa.array(map(_most_agreeable, ballots), TEXT), np.rint(100 * likeness[:, 0]), ballots)
 
 
-def unit_rows(terms: sparse.csr_array, weights: np.ndarray) -> sparse.csr_array:
-    weighted = terms.astype(np.float64)
-    weighted.data *= weights[weighted.indices]
-    weighted.eliminate_zeros()
-    return sparse.diags_array(1 / np.sqrt((weighted * weighted).sum(1) + 1e-12)) @ weighted
+def row_hashes(names: Sequence[str], cells: Columns, texts: pa.Array) -> np.ndarray:
+    return hash_rows([*(cells[name] for name in names), texts], len(texts)).view(np.int64)

@@ -98,7 +98,7 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
             candidates = generate(writer, _remember(network, batch, job.column), keys)
             ranked = rank(candidates, vocabulary, decoder.token_shares * codec.mean_tokens)
         drafts = Drafts(*(tensor.cpu().numpy() for tensor in (candidates.tokens, *ranked)))
-        return choose(drafts, cells, job.column, part.rows, is_draw=not search.greedy_first)
+        return choose(drafts, cells, job.column, part.rows, None if search.greedy_first else part.keys)
 
     batches, choices = by_length(cells, job.rows, job.visible, _batch_size(cells, codec, search)), []
     for choice in run_batches(write, batches, device):
