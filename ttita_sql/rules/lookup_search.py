@@ -65,6 +65,7 @@ class LookupSearch:
         self.formulas = [set(formula.columns) for formula in formulas]
         self.in_formulas: set[str] = set().union(*self.formulas)
         self.identifiers = identifiers(sample, entity)
+        self.screened: dict[str, dict[Key, float]] = {}
 
     def run(self) -> Steps[list[Lookup]]:
         """Lookups that have no keys yet."""
@@ -74,7 +75,7 @@ class LookupSearch:
             return []
         likeliest = sorted(names, key=lambda name: (self._kind((name,)), len(sample.counts[name])))
         paired = [name for name in names if name in likeliest[:MOST_COLUMNS_IN_PAIRS] and not self._is_measure(name)]
-        screened = yield from part_of(screen(sample, names, paired), "", 0, 0.5)
+        screened = self.screened = yield from part_of(screen(sample, names, paired), "", 0, 0.5)
 
         trials = max(1, min(TRIALS_PER_TARGET, MOST_ROWS_IN_TRIALS // (len(sample) * max(1, len(screened)))))
         lookups = []
@@ -114,12 +115,17 @@ class LookupSearch:
     def _is_of_use(self, target: str, by: Key) -> bool:
         """It says more than the formulas, and it fills a target or rules out labels of one, as a state does cities."""
         names, kind = {target, *by}, self._kind(by)
-        if kind == KeyKind.PAIR and names <= self.in_formulas:
+        if kind == KeyKind.PAIR and (names <= self.in_formulas or self._follows_from_formula(target, by)):
             return False
         if any(columns <= names or (kind == KeyKind.MEASURE and columns >= names) for columns in self.formulas):
             return False
         is_by_label = len(by) == 1 and self.sample.kinds[by[0]] == "category"
         return target in self.sample.targets or (is_by_label and by[0] in self.sample.targets)
+
+    def _follows_from_formula(self, target: str, by: Key) -> bool:
+        """A product gives its price, so a total needs no lookup by product and quantity, which could be out of date."""
+        given = {name for name, keys in self.screened.items() if any((each,) in keys for each in by)}
+        return any(target in columns and columns <= {target, *by, *given} for columns in self.formulas)
 
     def _convincing(self, target: str, all_keys: list[Key], trials: int, private: bool) -> Iterator[Candidate]:
         sample, values = self.sample, self.sample.prints[target]
