@@ -25,8 +25,10 @@ def fill_rows(plan: Plan, parts: list["Part"], rows: pa.Table, draw: int | None 
     from ..imputer.filling import Request, fill
     from ..rules import Evidence
 
-    wanted = to_mask(pc.list_flatten(plain(rows["wanted"]))).reshape(len(rows), -1)  # [rows, targets]
-    masks = {target.name: wanted[:, i] for i, target in enumerate(plan.targets)}
+    masks = {}
+    if plan.has_conditions:
+        wanted = to_mask(pc.list_flatten(plain(rows["wanted"]))).reshape(len(rows), -1)  # [rows, targets]
+        masks = {target.name: wanted[:, i] for i, target in enumerate(plan.targets)}
     repeats = rows["repeat_number"].to_numpy() if draw else None
     evidence = {}
     for lookup, found in zip(plan.lookups, to_table(rows["evidence"]).columns if plan.lookups else [], strict=True):

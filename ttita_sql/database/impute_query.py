@@ -13,31 +13,31 @@ OWN_COLUMNS = "__ttita_position, __ttita_wanted, __ttita_has_gap"
 
 def impute_query(plan: Plan) -> str:
     draws = plan.options.draws
-    copies = f"range(1, {(draws or 1) + 1}) AS __ttita_draws(__ttita_draw)"
-    wanted = ", ".join(target.is_wanted for target in plan.targets)
+    copies = f", range(1, {draws + 1}) AS __ttita_draws(__ttita_draw)" if draws else ""
+    keys = ["__ttita_draw", "__ttita_position"] if draws else ["__ttita_position"]
     has_gap = " OR ".join(f"({target.is_gap(quote(target.name))} AND {target.is_wanted})" for target in plan.targets)
     replaced = ", ".join(
         f"coalesce(__ttita_fills.__ttita_value_{i}, {quote(target.name)}) AS {quote(target.name)}"
         for i, target in enumerate(plan.targets)
     )
     added = [column for i, target in enumerate(plan.targets) for column in _details(target, i) if plan.options.details]
-    added += ["__ttita_draw AS draw"] if draws else []
+    added += ["__ttita_numbered.__ttita_draw AS draw"] if draws else []
     # The empty branch of the union gives the columns the source's own spelling, which REPLACE does not keep.
     return f"""
         WITH __ttita_numbered AS MATERIALIZED (
-            SELECT *, [{wanted}] AS __ttita_wanted, {has_gap} AS __ttita_has_gap FROM ({_numbered(plan)})
+            SELECT *, {plan.wanted} AS __ttita_wanted, {has_gap} AS __ttita_has_gap FROM ({_numbered(plan)})
         ),
         __ttita_sent AS {"MATERIALIZED" if plan.series else "NOT MATERIALIZED"} ({_rows_to_send(plan)}),
         __ttita_run AS MATERIALIZED ({_begin(plan)}),
         __ttita_fills AS ({_fills(plan, copies)}),
         __ttita_done AS (
-            SELECT __ttita_numbered.* REPLACE ({replaced}), __ttita_draw{"".join(", " + column for column in added)}
-            FROM __ttita_numbered CROSS JOIN {copies} LEFT JOIN __ttita_fills USING (__ttita_position, __ttita_draw)
+            SELECT __ttita_numbered.* REPLACE ({replaced}){"".join(", " + column for column in added)}
+            FROM (FROM __ttita_numbered{copies}) AS __ttita_numbered LEFT JOIN __ttita_fills USING ({", ".join(keys)})
         )
-        SELECT * EXCLUDE ({OWN_COLUMNS}, __ttita_draw)
+        SELECT * EXCLUDE ({OWN_COLUMNS}{", __ttita_draw" if draws else ""})
         FROM ((FROM __ttita_source LIMIT 0) UNION ALL BY NAME (FROM __ttita_done))
         WHERE {plan.guard}
-        ORDER BY {"__ttita_draw ASC, " if draws else ""}__ttita_position ASC"""
+        ORDER BY {", ".join(f"{key} ASC" for key in keys)}"""
 
 
 def _numbered(plan: Plan) -> str:
@@ -97,7 +97,7 @@ def _fills(plan: Plan, copies: str) -> str:
             cell = f"__ttita_fill.cells[{i + 1}].{part}"
             in_type = f"cast_to_type({cell}, {quote(target.name)})" if part in ("value", "low", "high") else cell
             typed.append(f"{in_type} AS __ttita_{part}_{i}")
-    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}), {copies}"
+    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}){copies or ', (SELECT 1 AS __ttita_draw)'}"
     if plan.options.draws or plan.series:  # rows that are filled together then arrive together
         rows += " ORDER BY __ttita_draw ASC, bundle ASC"
     return f"""

@@ -17,6 +17,7 @@ from .rows import first, to_table
 from .sessions import Call, find_session
 
 FILL = pa.struct({"position": pa.int64(), "draw": pa.int64(), "cells": pa.list_(CELL)})
+NO_FILLS = pa.array([], FILL)
 # DuckDB sends at most 2,048 rows a call, too few to pay for a model's start-up. So rows wait for a batch, which grows
 # while it is quick: a query can only be interrupted between batches.
 FIRST_BATCH_ROWS = 2_048
@@ -28,31 +29,33 @@ class Run:
 
     def __init__(self, plan: Plan, total: int) -> None:
         self.plan, self.parts, self.total = plan, plan.parts(), total
-        self.waiting: list[pa.Table] = []
+        self.waiting: list[pa.Array] = []
         self.arrived = self.taken = self.done = 0
         self.batch_rows = self.release_at = FIRST_BATCH_ROWS
         self.lock, self.bar = threading.Lock(), ProgressBar()
 
-    def add(self, rows: pa.Table) -> pa.Array:
+    def add(self, rows: pa.ChunkedArray) -> pa.Array:
         """The fills that are ready now, of these rows or of earlier ones. The last row to come brings out the rest."""
         with self.lock:
-            self.waiting.append(rows)
+            self.waiting += rows.chunks
             self.arrived += len(rows)
             if self.arrived < min(self.total, self.taken + self.release_at):
-                return pa.array([], FILL)
+                return NO_FILLS
             ready = self._take_whole_bundles()
         draws = ready["__ttita_draw"].to_numpy()
-        fills = [self._fill(ready.filter(draws == draw), int(draw)) for draw in np.unique(draws)]
-        return pa.concat_arrays([pa.array([], FILL), *fills])
+        numbers = np.unique(draws)
+        fills = [self._fill(ready.filter(draws == each) if len(numbers) > 1 else ready, int(each)) for each in numbers]
+        return pa.concat_arrays([NO_FILLS, *fills])
 
     def _take_whole_bundles(self) -> pa.Table:
-        rows = pa.concat_tables(self.waiting).combine_chunks()
+        structs = pa.chunked_array(self.waiting)
+        rows = to_table(structs)
         self.waiting = []
         if self.plan.series and self.arrived < self.total:
             bundles = rows["bundle"].to_numpy() * (self.plan.options.draws or 1) + rows["__ttita_draw"].to_numpy()
             _, places, counts = np.unique(bundles, return_inverse=True, return_counts=True)
             is_whole = counts[places] == rows["size"].to_numpy()
-            rows, self.waiting = rows.filter(is_whole), [rows.filter(~is_whole)]
+            rows, self.waiting = rows.filter(is_whole), structs.filter(~is_whole).chunks
         self.taken += len(rows)
         self.release_at = max(self.batch_rows, 2 * (self.arrived - self.taken))  # a long series is checked seldom
         return rows
@@ -94,8 +97,10 @@ def begin_udf(
 def fill_rows_udf(run_ids: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
     """All fills go back in the first row's list, since each has its position."""
     run_id = first(run_ids)
-    fills = find_session(int(run_id.split(":")[0])).jobs[run_id].add(to_table(rows))
-    return pa.ListArray.from_arrays(np.r_[0, np.full(len(rows), len(fills))].astype(np.int32), fills)
+    fills = find_session(int(run_id.split(":")[0])).jobs[run_id].add(rows)
+    offsets = np.full(len(rows) + 1, len(fills), np.int32)
+    offsets[0] = 0
+    return pa.ListArray.from_arrays(offsets, fills)
 
 
 def warn_of_new_gaps(plan: Plan, counts: dict[str, int]) -> None:

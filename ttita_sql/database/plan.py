@@ -107,6 +107,15 @@ class Plan(msgspec.Struct, dict=True):
         return FillOptions.parse(self.call.options())
 
     @property
+    def has_conditions(self) -> bool:
+        return any(target.condition for target in self.targets)
+
+    @property
+    def wanted(self) -> str:
+        """SQL for whether a row's gap is to be filled, as a list by target. It is NULL where all always are."""
+        return f"[{', '.join(target.is_wanted for target in self.targets)}]" if self.has_conditions else "NULL::BOOLEAN"
+
+    @property
     def model_ids(self) -> list[str]:
         return list(dict.fromkeys(target.model_id for target in self.targets))
 

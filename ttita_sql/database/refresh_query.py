@@ -21,14 +21,14 @@ class Refresh:
         cells = ", ".join(f"{quote(name)} := {quote(name)}" for name in layout.names.values())
         rows = f"""
             SELECT __ttita_key AS key, struct_pack({cells}) AS cells,
-                   [{", ".join(target.is_wanted for target in plan.targets)}] AS wanted,
+                   {plan.wanted} AS wanted,
                    [{", ".join(layout.gap_tests)}] AS gaps,
                    {layout.series_digest() if plan.series and not layout.is_panel else "NULL"} AS series
             FROM ({layout.keyed(self.source)}) {"" if plan.series else "WHERE __ttita_key IS NOT NULL"}"""
         return f"SELECT * EXCLUDE (series), {self._basis()} AS basis FROM ({with_evidence(plan, rows, self.source)})"
 
     def _basis(self) -> str:
-        parts = ["wanted::VARCHAR"] if any(target.condition for target in self.plan.targets) else []
+        parts = ["wanted::VARCHAR"] if self.plan.has_conditions else []
         parts += ["series"] if self.plan.series and not self.layout.is_panel else []
         for number, (column, *_) in enumerate(self.plan.lookups):
             # Only what a fill can tell apart, so that one more row that agrees redoes nothing.
@@ -46,12 +46,12 @@ class Refresh:
         if has_fills:  # a table of format 1 has no basis
             stored = f"({stored} UNION ALL BY NAME FROM {self.fills})"
         rows = f"""
-            SELECT g.key, g.basis, g.cells, g.wanted, g.evidence, g.key IS NOT NULL AND stored.key IS NULL AS is_new
+            SELECT g.rowid AS place, g.* EXCLUDE (gaps), g.key IS NOT NULL AND stored.key IS NULL AS is_new
             FROM __ttita_gaps AS g LEFT JOIN {stored} AS stored ON g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis"""
         if self.plan.series is None:
-            return (
-                f"SELECT *, row_number() OVER () AS number FROM (SELECT DISTINCT ON (key) * FROM ({rows}) WHERE is_new)"
-            )
+            return f"""
+                SELECT * EXCLUDE (gaps), true AS is_new, row_number() OVER () AS number FROM __ttita_gaps
+                WHERE rowid IN (SELECT min(place) FROM ({rows}) WHERE is_new GROUP BY key)"""
         entity = f"cells[{literal(self.plan.series.entity)}]" if self.plan.series.entity else "NULL::INTEGER"
         return f"""
             SELECT *, rank() OVER (ORDER BY {entity}) AS number

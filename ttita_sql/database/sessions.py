@@ -76,6 +76,10 @@ class Call:
         skipped = ("source", "objects", "zones", "model", *handled)
         return {name: value for name, value in self.arguments.items() if name not in skipped}
 
+    def may_download(self) -> bool:
+        with self.cursor() as cursor:
+            return bool(cursor.execute("SELECT current_setting('enable_external_access')").fetchall()[0][0])
+
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A side connection, which commits on its own. The caller's is busy with the query that called us."""
         connection = find_session(self.connection).connection()

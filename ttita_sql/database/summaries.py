@@ -39,6 +39,7 @@ def _target_row(name: str, plan: TrainingPlan, trained: Trained, known: int) -> 
         notes.append(f"Filled with the {report.baseline}, as nothing else did better on held-out rows.")
     if known > min(profile.known_count, plan.settings.max_rows):
         notes.append(f"Learned from a sample of the {known:,} known rows.")
+    notes += report.remarks
     inputs = [other for other in model.columns if other != name and (model.joint or other not in model.targets)]
     return {"target": name, "kind": profile.kind, "inputs": inputs, **report._asdict(), "note": " ".join(notes) or None}
 

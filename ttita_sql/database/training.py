@@ -68,7 +68,7 @@ class Training:
         while True:
             try:
                 selection = select_columns(self.source.table(), self.source.sql_types, self.options)
-                return plan_training(selection, self.options)
+                return plan_training(selection, self.options, may_download=self.call.may_download())
             except UnlearnableColumn as error:
                 self._skip(error)
 

@@ -100,6 +100,7 @@ def _predict(cursor: duckdb.DuckDBPyConnection, refresh: Refresh) -> Steps[None]
         keys = rows.select(["key", "basis"]).take(new)
         cursor.register("__ttita_batch", keys.append_column("cells", as_cells(plan, filled, new)))
         cursor.execute(f"INSERT INTO __ttita_predicted {refresh.typed('__ttita_batch')}")
+    cursor.execute("DROP TABLE __ttita_new")
 
 
 def _record(cursor: duckdb.DuckDBPyConnection, registry: Registry, view: Place, fills: str, plan: Plan) -> None:
