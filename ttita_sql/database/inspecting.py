@@ -23,7 +23,8 @@ def evaluate(call: Call, source: Source) -> Steps[Rows]:
     from ..evaluation.comparison import compare_methods
 
     options = TrainOptions.parse(call.options())
-    return (yield from on_compute_thread(compare_methods(source.table(), source.sql_types, options)))
+    comparing = compare_methods(source.table(), source.sql_types, options, call.may_download())
+    return (yield from on_compute_thread(comparing))
 
 
 def importance(call: Call, source: Source) -> Steps[Rows]:

@@ -65,7 +65,7 @@ def without(selection: Selection, hidden: Mapping[str, np.ndarray]) -> Selection
 
 
 def compare_methods(
-    table: pa.Table, sql_types: Mapping[str, str], options: TrainOptions
+    table: pa.Table, sql_types: Mapping[str, str], options: TrainOptions, may_download: bool = True
 ) -> Steps[list[dict[str, Any]]]:
     whole = select_columns(table, sql_types, options)
     if not whole.targets:
@@ -73,7 +73,7 @@ def compare_methods(
     keys = mix(shuffle_keys(whole, options.seed)[0])  # not the order in which training holds rows out
     hidden = choose_hidden(whole, keys)
     selection = without(whole, hidden)
-    trained = yield from part_of(train(plan_training(selection, options)), "Training", 0, 0.7)
+    trained = yield from part_of(train(plan_training(selection, options, may_download)), "Training", 0, 0.7)
     model, targets = trained.model, trained.task.targets
     known = Table({name: selection.profiles[name].known for name in model.columns})
     gappy = pa.table(known.columns)
