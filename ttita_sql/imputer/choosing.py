@@ -1,5 +1,6 @@
 """Chooses each target's blend of predictors on the validation cells."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..predictors import PREDICTORS, predictor_class
 from ..predictors.base import Task
 from ..store.schema import Blend
 from ..table.metrics import main_score
-from .contest import TINY, Contest
+from .contest import TINY, Contest, UsualProducts, usual_products
 from .trials import Trial
 
 # A lead within the noise is as likely to be a loss on new rows, so a blend must lead the best simple method by this
@@ -35,10 +36,19 @@ def leads(gains: np.ndarray, standard_errors: float) -> bool:
     return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
 
 
-def choose(task: Task, target: str, trial: Trial) -> Choice:
-    if not trial.rows:  # too few known cells to hold any out
-        return Choice(Blend({"constant": 1.0}, "constant"), "constant", 1)
-    return (_choose_writer if task.columns[target].kind == "text" else _choose_blend)(task, target, trial)
+def choose(task: Task, trials: Mapping[str, Trial]) -> dict[str, Choice]:
+    """A choice for each target of `trials`."""
+    tried = {target: trial for target, trial in trials.items() if trial.rows}
+    contests = {t: Contest.of(task, t, trial) for t, trial in tried.items() if task.columns[t].kind != "text"}
+    usual, choices = usual_products(contests.values()), {}
+    for target, trial in trials.items():
+        if target in contests:
+            choices[target] = _choose_blend(task, target, trial, contests[target], usual)
+        elif target in tried:
+            choices[target] = _choose_writer(task, target, trial)
+        else:  # too few known cells to hold any out
+            choices[target] = Choice(Blend({"constant": 1.0}, "constant"), "constant", 1)
+    return choices
 
 
 def _choose_writer(task: Task, target: str, trial: Trial) -> Choice:
@@ -53,15 +63,15 @@ def _choose_writer(task: Task, target: str, trial: Trial) -> Choice:
     return Choice(Blend({writer if is_better else "constant": 1.0}, writer), "constant", 1 - overlaps[writer].mean())
 
 
-def _choose_blend(task: Task, target: str, trial: Trial) -> Choice:
-    contest = Contest.of(task, target, trial)
+def _choose_blend(task: Task, target: str, trial: Trial, contest: Contest, usual: UsualProducts) -> Choice:
     names, losses = contest.names, contest.mean_losses()
     baseline = min((name for name in names if predictor_class(name).is_simple), key=losses.__getitem__)
     rivals = [name for name in names if name != "constant"]
     weights = {baseline: 1.0}
     if rivals:
+        steadied = contest.steadied(usual, is_small_table=len(task.split.folds) > 1)
         # The mean of two bearings either side of north would be south.
-        blended = {min(rivals, key=losses.__getitem__): 1.0} if contest.turn else _fit_weights(contest, rivals)
+        blended = {min(rivals, key=losses.__getitem__): 1.0} if contest.turn else _fit_weights(steadied, rivals)
         is_less_accurate = leads(contest.hits(weights) - contest.hits(blended), 1)
         if leads(contest.losses(weights) - contest.losses(blended), REQUIRED_LEAD) and not is_less_accurate:
             weights = blended

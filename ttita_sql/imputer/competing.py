@@ -47,14 +47,15 @@ def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float])
     for place, name in enumerate(order):
         targets = entered[name]
         if PREDICTORS[name].is_costly and settings.rivals:
-            open_targets = [t for t in targets if derived_shares.get(t, 0) < COVERED and _has_room(task, t, trials)]
+            so_far = choose(task, {t: trials.by_target[t] for t in targets if derived_shares.get(t, 0) < COVERED})
+            open_targets = [target for target, choice in so_far.items() if _has_room(task, target, choice)]
             targets = [t for t in targets if t in open_targets or predictor_class(name).is_demanded(task, t)]
         if targets:
             start, end = (sum(times[:stop]) / sum(times) for stop in (place, place + 1))
             fitting = predictor_class(name).fit(replace(task, targets=targets))
             predictors[name] = yield from part_of(fitting, "Training", start, end)
             yield from part_of(trials.run(name, predictors[name], targets), "Scoring", end, end)
-    choices = {target: choose(task, target, trial) for target, trial in trials.by_target.items()}
+    choices = choose(task, trials.by_target)
     for target, choice in choices.items():
         demanded = [name for name in predictors if predictor_class(name).is_demanded(task, target)]
         if demanded or not settings.fallback:
@@ -63,8 +64,7 @@ def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float])
     return Outcome(predictors, choices, trials)
 
 
-def _has_room(task: Task, target: str, trials: Trials) -> bool:
-    choice = choose(task, target, trials.by_target[target])
+def _has_room(task: Task, target: str, choice: Choice) -> bool:
     leader = next(iter(choice.blend.weights))
     if task.columns[target].kind == "text":
         return leader == "constant" or choice.unexplained > SOLVED_TEXT

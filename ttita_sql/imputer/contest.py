@@ -1,8 +1,7 @@
 """How every predictor missed one target's validation cells, in a form that gives the loss of any blend of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +11,10 @@ from ..table.column import Column
 from .trials import Trial
 
 TINY = 1e-300
+# These two were chosen on the benchmark's mixed tables.
+PRIOR_CELLS = 60  # what the table's other targets show of the predictors counts as this many cells
+HANDICAP = 0.3  # in standard errors of the loss, for a predictor that a table of this size has usually outgrown
+MAX_USUAL_LOSS = 2  # so that the other targets cannot overrule a clear lead on this one
 WIDE_RANGE = 20  # the ratio of a column's large values to its small ones, beyond which relative errors count too
 
 
@@ -23,6 +26,7 @@ class Contest:
     fallback: str  # the best that never abstains, and whose answers stand in where another does
     errors: np.ndarray  # [P, cells, outputs]
     importance: np.ndarray  # [cells] the weight of each one's squared error
+    products: np.ndarray  # [cells, P, P], so that a cell's loss under the weights w is w @ products @ w
     true_labels: np.ndarray | None
     turn: float | None  # of an angle, the value at which it starts again
 
@@ -34,16 +38,27 @@ class Contest:
         reliable = [name for name in names if trial.is_complete(name) and not predictor_class(name).extrapolates]
         fallback = min(reliable, key=lambda name: (_errors(column, trial.alone(name, name), truth, turn) ** 2).sum())
         errors = np.array([_errors(column, trial.alone(name, fallback), truth, turn) for name in names])
-        if not column.is_numeric:
-            return cls(names, fallback, errors, np.ones(len(truth)), truth, None)
-        best = int(np.abs(errors).mean((1, 2)).argmin())
-        is_anchored = predictor_class(names[best]).extrapolates and turn is None
-        return cls(names, fallback, errors, _importance(column, truth, errors[best, :, 0], is_anchored), None, turn)
+        importance, best = np.ones(len(truth)), int(np.abs(errors).mean((1, 2)).argmin())
+        if column.is_numeric:
+            is_anchored = predictor_class(names[best]).extrapolates and turn is None
+            importance = _importance(column, truth, errors[best, :, 0], is_anchored)
+        products = np.einsum("pco,qco->cpq", errors, errors) * importance[:, None, None]
+        return cls(names, fallback, errors, importance, products, None if column.is_numeric else truth, turn)
 
-    @cached_property
-    def products(self) -> np.ndarray:
-        """[cells, P, P], so that a cell's loss under the weights w is w @ products @ w."""
-        return np.asarray(np.einsum("pco,qco->cpq", self.errors, self.errors) * self.importance[:, None, None])
+    def steadied(self, usual: "UsualProducts", is_small_table: bool) -> "Contest":
+        """The same, with what is known beforehand standing in for the cells that it lacks.
+
+        A few wild errors can outweigh hundreds of cells, so their effective number is what counts.
+        """
+        best = self.losses({min(self.names, key=self.mean_losses().__getitem__): 1}) + TINY
+        cells = 1 / ((best / best.sum()) ** 2).sum()
+        prior = best.mean() * np.array([[usual[first, second] for second in self.names] for first in self.names])
+        share = PRIOR_CELLS / (PRIOR_CELLS + cells)
+        is_outgrown = np.array([predictor_class(name).is_for_few_rows and not is_small_table for name in self.names])
+        handicaps = np.where(is_outgrown, HANDICAP * best.mean() / np.sqrt(cells), 0)
+        return replace(
+            self, products=(1 - share) * self.products + share * prior + (handicaps[:, None] + handicaps) / 2
+        )
 
     def losses(self, weights: Mapping[str, float]) -> np.ndarray:
         vector = self._vector(weights)
@@ -62,6 +77,20 @@ class Contest:
 
     def _vector(self, weights: Mapping[str, float]) -> np.ndarray:
         return np.array([weights.get(name, 0) for name in self.names])
+
+
+UsualProducts = Mapping[tuple[str, str], float]
+
+
+def usual_products(contests: Iterable[Contest]) -> UsualProducts:
+    """For each pair of predictors, the median over a table's targets of their errors' product, beside the best one's loss."""
+    found: dict[tuple[str, str], list[float]] = {}
+    for contest in contests:
+        means = contest.products.mean(0)
+        relative = (means / max(means.diagonal().min(), TINY)).clip(-MAX_USUAL_LOSS, MAX_USUAL_LOSS)
+        for (i, j), product in np.ndenumerate(relative):
+            found.setdefault((contest.names[i], contest.names[j]), []).append(product)
+    return {pair: float(np.median(products)) for pair, products in found.items()}
 
 
 def _errors(column: Column, estimates: list, truth: np.ndarray, turn: float | None) -> np.ndarray:

@@ -35,12 +35,13 @@ class Filler:
         draw: Draw | None = None,
         evidence: Evidences | None = None,
         stepping_stones: Mapping[str, np.ndarray] | None = None,
+        may_download: bool = True,
     ) -> None:
         """`stepping_stones` are gaps that rules read. They are filled on the way whether or not they are `asked` for,
         so that a fill does not depend on which others were.
         """
         self.model, self.options, self.draw, self.evidence = model, options, draw, evidence
-        self.asked = asked
+        self.asked, self.may_download = asked, may_download
         self.open = {
             target: mask.copy() for target, mask in {**asked, **(stepping_stones or {})}.items()
         }  # still to fill
@@ -104,7 +105,16 @@ class Filler:
         rows = {target: own for target in targets if len(own := np.flatnonzero(self.open[target] & among))}
         options, blends = self.options, {t: blend for t in rows if (blend := self.model.targets[t].blend)}
         keys = None if self.draw is None else self.draw.keys
-        query = Query(self.readable, self.model.columns, rows, options.effort, options.seed, options.device, keys)
+        query = Query(
+            self.readable,
+            self.model.columns,
+            rows,
+            options.effort,
+            options.seed,
+            options.device,
+            keys,
+            self.may_download,
+        )
         estimates = yield from estimate_blends(self.model.predictors, blends, query)
         for target, own in rows.items():
             self._record(target, own, self._settle(target, own, estimates[target]), is_exact=False)

@@ -38,6 +38,7 @@ class Request:
     repeats: np.ndarray | None = None  # numbers identical rows, so that a draw can tell them apart
     evidence: Evidences = field(default_factory=dict)
     whole_series: bool = True  # false where rows come without their entity's other rows, as in the scalar form
+    may_download: bool = True  # false where the database forbids access to files and the network
 
 
 def fill(parts: Sequence[Part], table: pa.Table, request: Request) -> Steps[dict[str, Filled]]:
@@ -69,7 +70,7 @@ def _fill_part(part: Part, table: pa.Table, given: pa.Table, request: Request) -
         evidence = {lookup: each.take(batch.rows) for lookup, each in request.evidence.items()}
         stepping_stones = {target: gaps[target][batch.rows] for target in ruled}
         draw = _draw(given, batch.rows, request)
-        filler = Filler(model, batch.table, batch.asked, options, draw, evidence, stepping_stones)
+        filler = Filler(model, batch.table, batch.asked, options, draw, evidence, stepping_stones, request.may_download)
         start, done = done, done + sum(mask.sum() for mask in batch.asked.values())
         for target, filled in (yield from part_of(filler.run(), "Imputing", start / total, done / total)).items():
             found[target].append((batch.rows, filled))

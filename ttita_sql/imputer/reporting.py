@@ -68,9 +68,15 @@ def report_targets(model: Model, task: Task, truth: Table, outcome: Outcome) -> 
             baseline_score=theirs and theirs.score.value,
             predictors={each: round(weight, 2) for each, weight in blend.weights.items()} if blend else {},
             derived_share=scored.derived_share if scored else 0,
-            remarks=[why for each in PREDICTORS if (why := predictor_class(each).why_not(task, name))],
+            remarks=_remarks(task, name, outcome),
         )
     return reports
+
+
+def _remarks(task: Task, target: str, outcome: Outcome) -> list[str]:
+    untried = [predictor_class(name).why_not(task, target) for name in PREDICTORS]
+    declined = [predictor.declined.get(target) for predictor in outcome.predictors.values()]
+    return list(dict.fromkeys(remark for remark in untried + declined if remark))
 
 
 def _is_better(first: Scored | None, second: Scored | None) -> bool:

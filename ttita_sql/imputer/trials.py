@@ -52,7 +52,15 @@ class Trials:
                     self.by_target[target].rows.append(rehearsal.originals(target))
                     self.by_target[target].found.append(found[target])
                 table = rehearsal.stage(task.table)
-                query = Query(table, task.columns, rehearsal.rows, seed=options.seed, device=options.device, fold=fold)
+                query = Query(
+                    table,
+                    task.columns,
+                    rehearsal.rows,
+                    seed=options.seed,
+                    device=options.device,
+                    may_download=task.may_download,
+                    fold=fold,
+                )
                 self.queries.append((query, found))
 
     def run(self, name: str, predictor: Predictor, targets: list[str]) -> Steps[None]:

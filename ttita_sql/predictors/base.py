@@ -63,6 +63,7 @@ class Query:
     seed: int = 0
     device: str = "auto"
     draw_keys: np.ndarray | None = None  # in a draw, a random key for each row of the table
+    may_download: bool = True
     fold: int | None = None  # before `finish`: the rows are this fold's, so only what was learned without it may answer
 
 
@@ -70,7 +71,9 @@ class Predictor(Stored):
     """A fitted way of predicting. A subclass's fields are its stored state, and `PREDICTORS` lists it."""
 
     is_simple: ClassVar[bool] = False  # no target may end worse than the best simple method
-    extrapolates: ClassVar[bool] = False  # its fills follow rows beyond the range of the training table
+    # Whether its fills follow rows beyond the range of the training table. It then abstains where it has no anchor.
+    extrapolates: ClassVar[bool] = False
+    is_for_few_rows: ClassVar[bool] = False  # in a larger table it must lead more clearly to be chosen
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
@@ -99,6 +102,11 @@ class Predictor(Stored):
         """
         yield from ()
         return self
+
+    @property
+    def declined(self) -> Mapping[str, str]:
+        """By target that `fit` gave up on, a sentence like those of `why_not`."""
+        return {}
 
     @property
     def quoted_keys(self) -> list[str]:

@@ -105,6 +105,7 @@ def _outcomes(lesson: Lesson, rows: np.ndarray) -> np.ndarray:
 
 class Linear(LearnerPredictor[LinearLearner]):
     learner = LinearLearner
+    is_for_few_rows = True
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:

@@ -106,6 +106,7 @@ def _coordinates(matrix: np.ndarray, centers: np.ndarray, weights: np.ndarray) -
 
 class Neighbours(LearnerPredictor[NeighbourLearner]):
     learner = NeighbourLearner
+    is_for_few_rows = True
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
