@@ -1,11 +1,15 @@
 import csv
+import os
+import shlex
 import sys
 
 import duckdb
 import pytest
-from helpers import SMALL_FLAGS, rows
+from helpers import python, rows
 
 from ttita_sql.cli import main
+from ttita_sql.files import atomic_output
+from ttita_sql.options import options_of
 
 LINES = ["code,size,price,day,region"] + [
     f"{i % 7:05},{i % 10},{'' if i % 9 == 0 else f'{i % 10 * 2}.50'},2020-01-{1 + i % 28:02},{'' if i % 11 == 0 else 'ab'[i % 2]}"
@@ -32,7 +36,7 @@ def ttita(monkeypatch, tmp_path, capsys):
 def impute(ttita, tmp_path):
     def run(text, *flags, output="out.parquet"):
         (tmp_path / "in [1].csv").write_bytes(text.encode())
-        said = ttita("impute", "in [1].csv", "-o", output, *SMALL_FLAGS, *flags)
+        said = ttita("impute", "in [1].csv", "-o", output, "--effort=fast", *flags)
         return (
             said if said.startswith("Error") or output != "out.parquet" else duckdb.sql("FROM 'out.parquet'").fetchall()
         )
@@ -47,36 +51,70 @@ def test_unfilled_cells_come_out_as_they_went_in(impute, tmp_path):
     assert impute(CLEAN)[1][:3] == ("00001", 1, 2.5)
 
 
-def test_files_as_people_save_them_give_the_same_result(impute):
-    expected = impute(CLEAN)
-    for text, *flags in [
-        (CLEAN.replace(",", ";"),),
-        (CLEAN.replace(",", ";").replace(".", ","), "--decimal-comma"),
-        ("\ufeff" + CLEAN.replace("\n", "\r\n"),),
-        (CLEAN.replace("\n00003", "\n\n,,,,\n00003"),),
-        ("Prices\n\n" + CLEAN,),
-        ("Prices,,,,\n" + CLEAN, "--skip=1"),
-        (CLEAN.replace(",,", ",NA,").replace(",\n", ",NA\n"),),
-        (CLEAN.replace("2020-01-", "2020/01/"), "--date-format=%Y/%m/%d"),
-    ]:
-        assert impute(text, *flags) == expected, text[:80]
+def test_an_ambiguous_file_gets_one_message_whose_command_fills_it(ttita, tmp_path):
+    rows = [f"Zürich,{i % 10},{'?' if i % 9 == 0 else i % 10 * 2},0{1 + i % 9}/02/2020" for i in range(120)]
+    (tmp_path / "my table.data").write_bytes("\r\n".join([*rows, ""]).encode("cp1252"))
+    message = ttita("impute", "my table.data", "-o", "out.data")
+    assert [path.name for path in tmp_path.iterdir()] == ["my table.data"]
+    command = message.splitlines()[-1]
+    assert command.endswith("--encoding cp1252 --no-header --na '?' --date-format %d/%m/%Y")
+    assert "filled 14 of 14" in ttita(*shlex.split(command)[1:])
+    assert (tmp_path / "out.data").read_bytes().startswith("Zürich,0,0,01/02/2020\r\n".encode("cp1252"))
 
 
-@pytest.mark.parametrize(
-    "text, flag",
-    [
-        ("Prices,,,,\n" + CLEAN, "--skip"),
-        (CLEAN.replace(",\n", ",NA\n"), "--na"),
-        (CLEAN.replace(",,", ",?,"), "--na '?'"),
-        (CLEAN.replace(",", ";").replace(".", ","), "--decimal-comma"),
-        (CLEAN.replace("2020-01-", "01/02/20"), "--date-format"),
-        ("", "--delimiter"),
-    ],
-    ids=range(6),
-)
-def test_an_ambiguous_file_names_the_flag(impute, tmp_path, text, flag):
-    assert flag in impute(text)
-    assert [path.name for path in tmp_path.iterdir()] == ["in [1].csv"]
+def test_fills_are_spelled_like_their_neighbours(impute, tmp_path):
+    def row(i, known):
+        n = i % 4 + 1
+        cells = [f"{n}.00{n},50", f"{n * 7}.{n}.2020", f"{n}5 %", ["TRUE", "FALSE"][n % 2], f"0{n}.30.00", f'"lot {n}"']
+        return ";".join([f'"{"abcd"[n - 1]}"', *(cell if known else "" for cell in cells)])
+
+    def text(gaps):
+        return "\ufeffPrices\r\n\r\nkind;price;day;share;sold;hour;lot\r\n" + "".join(
+            f"{row(i, i not in gaps)}\r\n" for i in range(120)
+        )
+
+    assert "Wrote" in impute(text({5, 6}), output="out.csv")
+    assert (tmp_path / "out.csv").read_bytes().decode() == text(())
+
+
+def test_a_row_of_totals_is_neither_learned_from_nor_filled(impute, tmp_path):
+    days = [
+        f"2020-01-{1 + i % 28:02},{i % 10},{'' if i % 9 == 0 else 50 + i * 7 % 5},{'' if i == 4 else 'a'}"
+        for i in range(120)
+    ]
+    text = "\n".join(["day,size,price,shop", *days, "Total,540,5510,"]) + "\n"
+    assert "last row holds totals" in impute(text, "--draws=2", output="out.csv")
+    written = list(csv.reader((tmp_path / "out.csv").open()))[1:]
+    assert [written.pop(i) for i in (241, 120)] == [["Total", "540", "5510", "", draw] for draw in "21"]
+    assert all(45 < int(row[2]) < 60 for row in written)
+    assert impute(text)[-1] == ("Total", 540, 5510, None)
+
+
+def test_a_stored_models_fills_are_not_cut_to_the_types_of_a_new_file(ttita, impute, tmp_path):
+    known = [f"c{i % 3},{['02134,0.25', '10001,1', '94107,2'][i % 3] if i % 10 else ','}" for i in range(120)]
+    impute("\n".join(["city,zip,dose", *known]), "--database=models.duckdb")
+    (tmp_path / "new.csv").write_text("city,zip,dose\nc1,10001,1\nc0,,\n")
+    (tmp_path / "new.jsonl").write_text('{"city":"c1","zip":null,"dose":1}\n{"city":"c0"}\n')
+    for source in "new.csv", "new.jsonl":
+        ttita("impute", source, "-o", "done.csv", "--database=models.duckdb", "--model=in [1]")
+        assert (tmp_path / "done.csv").read_text().splitlines()[-1] == "c0,02134,0.25"
+
+
+def test_a_code_that_is_a_word_leaves_its_column_numbers(impute):
+    assert impute(CLEAN.replace(",,", ",refused,"), "--missing-value=price=refused") == impute(CLEAN)
+
+
+def test_every_option_has_its_flag(ttita):
+    shown = ttita("impute", "--help")
+    assert [
+        option.flag for option in [*options_of("evaluate"), *options_of("impute")] if option.flag not in shown
+    ] == []
+
+
+def test_declared_options_reach_the_model(impute):
+    assert "price = size + 100" in impute(CLEAN, "--rule", "price = size + 100")
+    noisy = "x,y\n" + "".join(f"{i % 2},{i * i % 7 if i % 10 else ''}.5\n" for i in range(1, 120)).replace(",.5", ",")
+    assert {y % 1 for _, y in impute(noisy)} == {0.5} != {y % 1 for _, y in impute(noisy, "--no-rounded")}
 
 
 def test_the_input_is_never_overwritten(impute, tmp_path):
@@ -109,6 +147,33 @@ def test_sql_runs_scripts_and_commands_and_reports_errors(ttita, tmp_path):
     )
 
 
+def test_sql_speaks_utf_8_through_a_pipe_of_any_encoding():
+    settings = {"input": "SELECT '東京' AS city, length('東京') * 21", "encoding": "utf-8"}
+    done = python(
+        "from ttita_sql.cli import main; main()", "sql", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, **settings
+    )
+    assert "東京" in done.stdout and "42" in done.stdout
+
+
+KILLED_WHILE_WRITING = """
+import os, pathlib
+from ttita_sql.files import atomic_output
+with atomic_output(pathlib.Path("killed.csv"), []) as partial:
+    partial.write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_next_run_removes_the_folder_of_a_killed_one_but_not_of_a_running_one(tmp_path):
+    with atomic_output(tmp_path / "running.csv", []) as running:
+        python(KILLED_WHILE_WRITING, cwd=tmp_path)
+        assert len(list(tmp_path.glob(".ttita-*"))) == 2
+        with atomic_output(tmp_path / "next.csv", []) as partial:
+            partial.write_text("whole")
+        running.write_text("whole")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["next.csv", "running.csv"]
+
+
 def test_the_prompt_goes_on_after_an_error(ttita, monkeypatch):
     typed = iter(["FROM nowhere;", "SELECT 'a;", "b' AS first,", "6 * 7; -- done", ".quit"])
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
@@ -118,7 +183,7 @@ def test_the_prompt_goes_on_after_an_error(ttita, monkeypatch):
 
 def test_the_report_is_self_contained_and_escapes_text(ttita, tmp_path):
     (tmp_path / "in.csv").write_text(CLEAN.replace("region", "<script>x</script>").replace(",a\n", ",<img src=x>\n"))
-    assert "Wrote" in ttita("report", "in.csv", *SMALL_FLAGS)
+    assert "Wrote" in ttita("report", "in.csv", "--effort=fast")
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "&lt;img" in page and "gradient_boosting" in page
     assert not any(markup in page for markup in ("<script", "<img", "<link", "://"))

@@ -1,12 +1,17 @@
 """Writes a file so that it appears whole or not at all."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from .errors import TtitaError
+
+PREFIX, LOCK, WORK = ".ttita-", "lock", "work"
 
 
 @contextmanager
@@ -24,9 +29,27 @@ def atomic_output(output: Path, inputs: Sequence[Path], folder: bool = False) ->
         )
     if not target.parent.is_dir():
         raise TtitaError(f"The output's folder {output.parent} does not exist.")
-    with tempfile.TemporaryDirectory(prefix=".ttita-", dir=target.parent) as scratch:
-        partial = Path(scratch, target.name)
+    with _scratch_folder(target.parent) as scratch:
+        partial = scratch / target.name
         yield partial
         if target.exists():
             partial.chmod(target.stat().st_mode)  # a private file stays private
         os.replace(partial, target)
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """A killed process cannot remove its folder, but it loses its lock, so the next run here can."""
+    _remove_abandoned(parent)
+    with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as folder, FileLock(Path(folder, LOCK)):
+        work = Path(folder, WORK)
+        work.mkdir()  # only now, so that a folder without it is known to be still starting
+        yield work
+
+
+def _remove_abandoned(parent: Path) -> None:
+    for work in list(parent.glob(f"{PREFIX}*/{WORK}")):
+        with suppress(OSError):  # the folder is in use, or it is another user's
+            with FileLock(work.with_name(LOCK), timeout=0):
+                shutil.rmtree(work)
+            shutil.rmtree(work.parent)

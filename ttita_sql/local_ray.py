@@ -18,6 +18,7 @@ def local_cluster(**settings: Any) -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         quiet = {
             "HOME": home,
+            "USERPROFILE": home,  # the home folder on Windows
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means loopback on every system

@@ -1,6 +1,6 @@
 """The `ttita` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
-import re
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +9,7 @@ import duckdb
 import typer
 
 from ..errors import TtitaError
+from .flags import FILE_FLAGS, FILLING_FLAGS, TRAINING_FLAGS, with_flags
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -18,114 +19,49 @@ def option(summary: str, metavar: str | None = None, *names: str) -> Any:
 
 
 Input = Annotated[
-    Path, typer.Argument(help="A CSV, TSV, JSON or Parquet file, or a folder of Parquet files.", exists=True)
+    Path,
+    typer.Argument(
+        help="A CSV, JSON, Parquet, Excel, Stata or SPSS file, or a folder of Parquet files.",
+        exists=True,
+        show_default=False,
+    ),
 ]
-Target = Annotated[list[str] | None, option("A column to fill; repeatable. Default: all that have gaps.", "COLUMN")]
-Features = Annotated[list[str] | None, option("An input column; repeatable. Default: all.", "COLUMN", "--feature")]
-Exclude = Annotated[list[str] | None, option("A column to leave out; repeatable.", "COLUMN")]
-Kinds = Annotated[list[str] | None, option("Override a column's kind; repeatable.", "COLUMN=KIND", "--kind")]
-Codes = Annotated[
-    list[str] | None, option("A code that means missing in one column; repeatable.", "COLUMN=CODE", "--missing-value")
-]
-Entity = Annotated[str | None, option("A panel's entity column.", "COLUMN")]
-Period = Annotated[str | None, option("A panel's time column.", "COLUMN")]
-Effort = Annotated[str | None, option("fast, normal (default) or best.", "EFFORT")]
-Preset = Annotated[str | None, option("auto (default) or paper.", "PRESET")]
-Expert = Annotated[list[str] | None, option("One hyperparameter; repeatable.", "KEY=VALUE", "--option")]
-MaxSeconds = Annotated[float | None, option("Stop training after this long.", "SECONDS")]
-Seed = Annotated[int | None, option("Default: 0.", "N")]
-Device = Annotated[str | None, option("auto (default), cpu, cuda or mps.", "DEVICE")]
-Delimiter = Annotated[str | None, option("CSV: the field separator. Default: detected.", "CHARACTER")]
-Skip = Annotated[int | None, option("CSV: lines above the header.", "N")]
-Na = Annotated[
-    list[str] | None, option("CSV: a text that means missing in every column; repeatable. '' for none.", "TEXT")
-]
-DecimalComma = Annotated[bool, option("CSV: numbers are written as 1,5.", None, "--decimal-comma")]
-DateFormat = Annotated[str | None, option("CSV: how dates are written, such as %d/%m/%Y.", "FORMAT")]
-Encoding = Annotated[str, option("CSV: utf-8 (default), utf-16 or latin-1.", "NAME")]
 
 
 @app.callback()
 def ttita() -> None:
-    """Fill missing values in tables with transformers."""
+    """Fill missing values in tables."""
 
 
 @app.command()
+@with_flags(*TRAINING_FLAGS, *FILLING_FLAGS, *FILE_FLAGS)
 def impute(
     source: Input,
     output: Annotated[Path, option("The file to write. Its ending chooses the format.", "FILE", "--output", "-o")],
-    target: Target = None,
-    features: Features = None,
-    exclude: Exclude = None,
-    kinds: Kinds = None,
-    missing_values: Codes = None,
-    entity: Entity = None,
-    period: Period = None,
-    effort: Effort = None,
-    preset: Preset = None,
-    options: Expert = None,
-    max_seconds: MaxSeconds = None,
-    seed: Seed = None,
-    device: Device = None,
-    details: Annotated[
-        bool, option("Add columns that flag each fill, with its confidence.", None, "--details")
-    ] = False,
-    min_confidence: Annotated[float | None, option("Leave less confident cells missing.", "0..1")] = None,
-    fill_where: Annotated[str | None, option("Fill only the rows where this SQL condition holds.", "SQL")] = None,
-    draws: Annotated[int | None, option("Write this many completed copies.", "M")] = None,
-    periods: Annotated[
-        list[str] | None,
-        option("Panels: a period that every entity should have; repeatable.", "PERIOD", "--add-period"),
-    ] = None,
     database: Annotated[Path | None, option("A DuckDB file to keep the model in.", "FILE")] = None,
     model: Annotated[str | None, option("Apply this model of --database, and train nothing.", "NAME")] = None,
-    version: Annotated[int | None, option("The version of --model. Default: the newest.", "N")] = None,
     ray: Annotated[bool, option("Fill Parquet with Ray Data. The output is a folder.", None, "--ray")] = False,
     workers: Annotated[int | None, option("Ray workers. Default: sized to the cluster.", "N")] = None,
-    delimiter: Delimiter = None,
-    skip: Skip = None,
-    na: Na = None,
-    decimal_comma: DecimalComma = False,
-    date_format: DateFormat = None,
-    encoding: Encoding = "utf-8",
+    **flags: Any,
 ) -> None:
     """Train on a file, fill its gaps and write the result."""
-    given = dict(locals())
     from .impute import impute_file
 
-    impute_file(given)
+    impute_file(source, output, flags | {"database": database, "model": model, "ray": ray, "workers": workers})
 
 
 @app.command()
+@with_flags(*TRAINING_FLAGS, *FILE_FLAGS)
 def report(
     source: Input,
     output: Annotated[Path, option("The page to write.", "FILE", "--output", "-o")] = Path("report.html"),
-    target: Target = None,
-    features: Features = None,
-    exclude: Exclude = None,
-    kinds: Kinds = None,
-    missing_values: Codes = None,
-    entity: Entity = None,
-    period: Period = None,
-    effort: Effort = None,
-    preset: Preset = None,
-    options: Expert = None,
-    max_seconds: MaxSeconds = None,
-    seed: Seed = None,
-    device: Device = None,
     table: Annotated[str | None, option("Read this table of SOURCE, which is then a DuckDB file.", "NAME")] = None,
-    delimiter: Delimiter = None,
-    skip: Skip = None,
-    na: Na = None,
-    decimal_comma: DecimalComma = False,
-    date_format: DateFormat = None,
-    encoding: Encoding = "utf-8",
+    **flags: Any,
 ) -> None:
     """Write one HTML page on what is missing and how well it can be filled."""
-    given = dict(locals())
     from .report import write_report
 
-    write_report(given)
+    write_report(source, output, table, flags)
 
 
 @app.command()
@@ -151,11 +87,16 @@ def dbt_package() -> None:
 
 def explain(error: Exception) -> str:
     """The message, without DuckDB's wrapping of a Python exception."""
-    ours = re.search(r"TtitaError: (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL)
-    return ours[1] if ours else str(error)
+    from ..frames.session import unwrapped
+
+    return unwrapped(error) or str(error)
 
 
 def main() -> None:
+    # On Windows a pipe is cp1252, which has neither the lines of DuckDB's tables nor most of the world's scripts.
+    for stream in sys.stdin, sys.stdout:
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app()
     except (TtitaError, duckdb.Error, OSError, UnicodeError) as error:

@@ -18,33 +18,32 @@ from ..table.metrics import LOWER_IS_BETTER
 from ..table.values import as_numbers, as_text, from_numbers, gaps, learnable, plain
 from ..table.words import words
 from .flags import Flags, filling_options, training_options
-from .tables import SOURCE, read_file
+from .formats import SOURCE, read_file
 
 BARS = 10
 SAMPLES = 6
 CONTEXT_COLUMNS = 5
 
 
-def write_report(flags: Flags) -> None:
-    source, output = Path(flags["source"]), Path(flags["output"])
+def write_report(source: Path, output: Path, table: str | None, flags: Flags) -> None:
     with atomic_output(output, [source]) as partial, connect() as connection:
         connection.execute("SET enable_progress_bar = false")  # ours says more
-        if flags["table"]:
+        training = training_options(flags)
+        if table:
             connection.execute(f"ATTACH {literal(str(source.resolve()))} AS given (READ_ONLY)")
-            connection.execute(f"CREATE TEMP VIEW {SOURCE} AS FROM {quote('given', *name_parts(flags['table']))}")
+            connection.execute(f"CREATE TEMP VIEW {SOURCE} AS FROM {quote('given', *name_parts(table))}")
         else:
-            read_file(connection, source, flags)
+            training = read_file(connection, source, flags).completed(training)
         template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
         page = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
-        partial.write_text(page.render(title=flags["table"] or source.name, **_facts(connection, flags)), "utf-8")
+        partial.write_text(page.render(title=table or source.name, **_facts(connection, training, flags)), "utf-8")
     print(f"Wrote {output}")
 
 
-def _facts(connection: duckdb.DuckDBPyConnection, flags: Flags) -> dict[str, Any]:
+def _facts(connection: duckdb.DuckDBPyConnection, training: dict[str, Any], flags: Flags) -> dict[str, Any]:
     def fetch(function: str, options: dict[str, Any]) -> pa.Table:
         return connection.sql(f"FROM {call(function, SOURCE, options)}").to_arrow_table()
 
-    training = training_options(flags)
     columns = fetch("ttita_missing", {name: training[name] for name in ("kinds", "missing_values")}).to_pylist()
     trained, scores = fetch("ttita_train", training).to_pylist(), fetch("ttita_evaluate", training).to_pylist()
     importance = fetch("ttita_importance", {"device": flags["device"]}).to_pylist()

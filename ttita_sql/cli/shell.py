@@ -6,15 +6,15 @@ import sys
 from pathlib import Path
 
 import duckdb
-from sqlglot import TokenType
+from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 
 from .. import connect
-from ..database.names import DUCKDB
 from ..errors import TtitaError
 from . import explain
 
 SHOWN_ROWS = 100
+DUCKDB = Dialect.get_or_raise("duckdb")
 
 
 def run(connection: duckdb.DuckDBPyConnection, text: str) -> None:
@@ -71,5 +71,5 @@ def run_sql(database: str, scripts: list[Path], commands: list[str], read_only: 
         connection.execute("SET enable_progress_bar = false")  # ours says more
         if not texts and sys.stdin.isatty():
             return prompt(connection)
-        for text in texts or [sys.stdin.read()]:
+        for text in texts or [sys.stdin.read().removeprefix("\ufeff")]:
             run(connection, text)
