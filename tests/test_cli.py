@@ -45,7 +45,9 @@ def impute(ttita, tmp_path):
 
 
 def test_unfilled_cells_come_out_as_they_went_in(impute, tmp_path):
-    assert "price (number): filled 14 of 14 cells. Held-out rmse" in impute(CLEAN, output="out.csv")
+    said = impute(CLEAN, output="out.csv")
+    assert "price (number): filled 14 of 14 cells, 14 by formula. Held-out rmse" in said
+    assert "formula: price = 2 * size + 0.5 (in all 106 rows that test it)" in said
     for given, written in zip(csv.reader(LINES), csv.reader((tmp_path / "out.csv").open()), strict=True):
         assert all(written) and all(before in ("", after) for before, after in zip(given, written, strict=True))
     assert impute(CLEAN)[1][:3] == ("00001", 1, 2.5)

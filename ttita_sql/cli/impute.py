@@ -20,7 +20,7 @@ from ..local_ray import local_cluster
 from ..options import FillOptions, TrainOptions
 from .flags import TRAINING, Flags, filling_options, training_options
 from .formats import FILLED, SOURCE, check_writable, format_of, output_format, read_file, restore_totals, write_file
-from .summary import summarize
+from .summary import EXACT_KINDS, column_notes, fill_and_count, rule_lines, rules_of, target_lines
 
 
 def impute_file(source: Path, output: Path, flags: Flags) -> None:
@@ -43,12 +43,20 @@ def impute_file(source: Path, output: Path, flags: Flags) -> None:
         if not flags["model"]:
             trained = connection.execute(f"FROM {call('ttita_train', SOURCE, training | {'model': model})}").fetchall()
             filling["version"] = trained[0][1]
+        plan, methods = plan_for(connection, model, filling), {}
+        rules = rules_of(connection, plan)
         if flags["ray"]:
             _fill_with_ray(connection, source, partial, model, flags["workers"], filling)
-        else:
+        elif any(rule["kind"] in EXACT_KINDS for rule in rules):
+            methods = fill_and_count(connection, file.rows_to_fill, plan, filling | {"model": model})
+        else:  # every fill is an estimate, so the details would cost time and tell nothing
             filled = call("ttita_impute", file.rows_to_fill, filling | {"model": model})
             connection.execute(f"CREATE TEMP TABLE {FILLED} AS FROM {filled}")
-        summary = summarize(connection, model, training, filling)
+        summary = [
+            *target_lines(connection, plan, methods),
+            *rule_lines(rules),
+            *column_notes(connection, plan, training),
+        ]
         if not flags["ray"]:
             restore_totals(connection, file, flags["draws"])
             write_file(connection, file, partial)

@@ -1,51 +1,115 @@
-"""What `ttita impute` prints when it is done."""
+"""Fills the file's rows, and says what was filled, by which method and how well."""
 
+from collections import Counter
 from typing import Any
 
 import duckdb
 
 from ..database.calls import call
 from ..database.names import quote
+from ..database.plan import Plan
 from ..database.registry import Registry
-from ..database.transfer import plan_for
 from .formats import FILLED, SOURCE
 
+Methods = dict[str, Counter[str]]  # for each target, how many fills each method made
+METHODS = "__ttita_methods"
+SHOWN_RULES = 20
+EXACT_KINDS = ("lookup", "formula")
+PHRASES = {"lookup": "by lookup", "formula": "by formula", "model": "estimated", "constant": "with one value for all"}
 
-def summarize(
-    connection: duckdb.DuckDBPyConnection, model: str, training: dict[str, Any], filling: dict[str, Any]
-) -> list[str]:
-    plan = plan_for(connection, model, filling)
-    scores = {
-        row["target"]: row
-        for version in Registry(plan.call).versions()
+
+def rules_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[dict[str, Any]]:
+    """The rules of the plan's targets, those that give exact fills first."""
+    listed = connection.sql(f"FROM {call('ttita_rules', plan.model, {'version': plan.options.version})}")
+    targets = {target.name for target in plan.targets}
+    rules = [
+        rule for rule in listed.to_arrow_table().to_pylist() if rule["target"] in targets or rule["kind"] == "series"
+    ]
+    return sorted(rules, key=lambda rule: rule["kind"] not in EXACT_KINDS)
+
+
+def fill_and_count(connection: duckdb.DuckDBPyConnection, rows: str, plan: Plan, options: dict[str, Any]) -> Methods:
+    """Makes the table FILLED. The details that name each fill's method stay in it only if the user asked for them."""
+    detailed = call("ttita_impute", rows, options | {"details": True})
+    # By position, since the file may have a column of its own with a name such as price_method.
+    own_count, count = len(connection.table(rows).columns), len(connection.sql(f"FROM {detailed}").columns)
+    position, methods = own_count, []
+    for target in plan.targets:
+        position += 1 + len(target.details)
+        methods.append(f"#{position}")
+    kept = ["*"] if options["details"] else [f"#{i}" for i in range(1, count + 1) if not own_count < i <= position]
+    connection.execute(
+        f"CREATE TEMP TABLE {FILLED} AS SELECT {', '.join(kept)}, [{', '.join(methods)}] AS {METHODS} FROM {detailed}"
+    )
+    histograms = ", ".join(f"histogram({METHODS}[{i}])" for i in range(1, len(methods) + 1))
+    (counts,) = connection.execute(f"SELECT {histograms} FROM {FILLED}").fetchall()
+    connection.execute(f"ALTER TABLE {FILLED} DROP {METHODS}")
+    return {target.name: Counter(each) for target, each in zip(plan.targets, counts, strict=True)}
+
+
+def target_lines(connection: duckdb.DuckDBPyConnection, plan: Plan, methods: Methods) -> list[str]:
+    reports = {
+        (version.id, row["target"]): row
+        for version in Registry(plan.call).versions(plan.model)
         if version.id in plan.model_ids
         for row in version.summary["targets"]
     }
     counts = ", ".join(f"count(*) FILTER ({target.is_gap(quote(target.name))})" for target in plan.targets)
-    copies = plan.options.draws or 1
     (before,), (after,) = (
         connection.execute(f"SELECT count(*), {counts} FROM {rows}").fetchall() for rows in (SOURCE, FILLED)
     )
-    added = after[0] // copies - before[0]
+    copies = plan.options.draws or 1
+    added_rows = after[0] // copies - before[0]
     lines = []
     for target, missing, left in zip(plan.targets, before[1:], after[1:], strict=True):
-        row = scores[target.name]
-        lines.append(
-            f"{target.name} ({target.kind}): filled {missing + added - left // copies:,} of {missing + added:,} cells."
-            + (
-                f" Held-out {row['metric']} {row['score']:.4g}, against {row['baseline_score']:.4g} for the {row['baseline']}."
-                if row["score"] is not None
-                else ""
-            )
-            + (f" {row['note']}" if row["note"] else "")
-        )
-    return lines + _column_notes(connection, training)
+        report, gaps = reports[target.model_id, target.name], missing + added_rows
+        filled = f"{target.name} ({target.kind}): filled {gaps - left // copies:,} of {gaps:,} cells"
+        sentences = [
+            f"{filled}{_by_method(methods.get(target.name, Counter()), copies)}.",
+            _score(report),
+            report["note"],
+        ]
+        lines.append(" ".join(filter(None, sentences)))
+    return lines
 
 
-def _column_notes(connection: duckdb.DuckDBPyConnection, training: dict[str, Any]) -> list[str]:
+def _by_method(counts: Counter[str], copies: int) -> str:
+    if not counts.keys() & EXACT_KINDS:
+        return ""
+    return "".join(f", {count // copies:,} {PHRASES[method]}" for method, count in counts.most_common())
+
+
+def _score(report: dict[str, Any]) -> str:
+    if report["score"] is None or report["baseline_score"] is None:
+        return ""
+    score, baseline = (
+        f"{each:,.0f}" if each >= 1000 else f"{each:.3g}" for each in (report["score"], report["baseline_score"])
+    )
+    return f"Held-out {report['metric']} {score}, against {baseline} for the baseline ({report['baseline']})."
+
+
+def rule_lines(rules: list[dict[str, Any]]) -> list[str]:
+    distinct = list({(rule["kind"], rule["rule"]): rule for rule in rules}.values())
+    lines = [f"  {rule['kind'].replace('_', ' ')}: {rule['rule']}{_evidence(rule)}" for rule in distinct[:SHOWN_RULES]]
+    if len(distinct) > SHOWN_RULES:
+        lines.append(f"  and {len(distinct) - SHOWN_RULES:,} more, which ttita report lists")
+    return ["Rules:", *lines] if lines else []
+
+
+def _evidence(rule: dict[str, Any]) -> str:
+    if rule["kind"] == "series" or not rule["support"]:
+        return ""
+    share = "all" if rule["holds"] == 1 else f"{min(rule['holds'], 0.999):.1%} of"
+    return f" (in {share} {rule['support']:,} rows that test it)"
+
+
+def column_notes(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[str, Any]) -> list[str]:
     """Why a gap was left, and which values look like codes for a missing one."""
-    profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
-    notes = connection.execute(f"""
-        SELECT column_name || ': ' || note FROM {profile}
-        WHERE note IS NOT NULL AND (missing > 0 OR contains(note, 'missing_values'))""").fetchall()
-    return [note for (note,) in notes]
+    profile = call("ttita_missing", SOURCE, {"kinds": training["kinds"], "missing_values": plan.missing_values})
+    rows = connection.execute(f"SELECT column_name, missing, note FROM {profile} WHERE note IS NOT NULL").fetchall()
+    targets = {target.name for target in plan.targets}
+    return [
+        f"{name}: {note.replace('list them in missing_values', 'name them with --missing-value or --na')}"
+        for name, missing, note in rows
+        if "missing_values" in note or (missing and not (name in targets and note.startswith("Not ")))
+    ]

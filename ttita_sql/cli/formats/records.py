@@ -4,6 +4,7 @@ A reader loads the cells as the file has them into CELLS. RECORDS holds their va
 model sees of that. A writer joins FILLED back to RECORDS, so a cell that was not filled can be written as it came.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,12 +99,15 @@ class InputFile:
         query = f"SELECT {', '.join(cells)} FROM"
         if not self.readings:
             return f"{query} {FILLED} AS filled"
-        has_draws = "draw" in self.columns(connection) and "draw" not in self.readings
+        last = list(self.columns(connection))[-1]
+        draw = (
+            f"{quote('filled', last)}, " if last not in self.readings and re.fullmatch("draw(_[0-9]+)?", last) else ""
+        )
         # The rows that --add-period made have no record, and follow the others.
         return f"""
             {query} (SELECT *, row_number() OVER () AS __ttita_row FROM {FILLED}) AS filled
             LEFT JOIN {RECORDS} AS given ON filled.{RECORD} = given.{RECORD}
-            ORDER BY {"filled.draw, " if has_draws else ""}filled.{RECORD} NULLS LAST, filled.__ttita_row"""
+            ORDER BY {draw}filled.{RECORD} NULLS LAST, filled.__ttita_row"""
 
     def values(self, connection: duckdb.DuckDBPyConnection) -> str:
         """A query for the whole output in another format."""
@@ -159,7 +163,8 @@ def make_source(connection: duckdb.DuckDBPyConnection, totals: list[int]) -> Non
 def restore_totals(connection: duckdb.DuckDBPyConnection, file: InputFile, draws: int | None) -> None:
     """Adds the rows of totals to FILLED as they came, once for each draw."""
     if file.totals:
-        copies = f", range(1, {draws + 1}) AS __ttita_draws(draw)" if draws else ""
+        draw_column = connection.table(FILLED).columns[-1]
+        copies = f", range(1, {draws + 1}) AS __ttita_draws({quote(draw_column)})" if draws else ""
         connection.execute(
             f"INSERT INTO {FILLED} BY NAME SELECT * EXCLUDE ({ORIGINAL}) FROM {RECORDS}{copies} WHERE {is_among(RECORD, file.totals)}"
         )

@@ -38,7 +38,7 @@ class WorkbookFile(GridFile):
 
 def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) -> InputFile:
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheet = book.get_sheet_by_name(_sheet_name(book, request.flags["sheet"]))
             first_column = (sheet.start or (0, 0))[1]
             cells = [row[first_column:] for row in sheet.to_python(skip_empty_area=False)]
