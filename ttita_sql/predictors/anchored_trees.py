@@ -11,16 +11,16 @@ from ..steps import Progress, Steps, in_parallel
 from ..stored import Stored
 from .anchors import Cells, choose_anchor
 from .anchors.clues import ClueReader
-from .anchors.examples import shuffled_known_rows
 from .anchors.lessons import Examples
-from .anchors.offsets import OffsetLearner
+from .anchors.offsets import Fitted, OffsetLearner, Tried
 from .anchors.slots import SlotLearner
 from .base import Predictor, Query, Task
 from .estimates import Estimate, LabelEstimate, NumberEstimate
 from .learner import MAX_PROBABILITIES
-from .residuals import Guesses, LabelResiduals, NumberResiduals
+from .residuals import LabelResiduals, NumberResiduals
 
 MAX_CHOOSING_CELLS = 3_000
+FEWEST_VALIDATION_CELLS = 60  # to tell how a number's guesses miss
 MOST_LOG_VARIANCE = 0.5  # beyond this, the mean of a ratio rests on its rarest values
 
 
@@ -33,23 +33,25 @@ class AnchoredNumber(Stored, tag="number"):
         table, training, seed = task.table, task.split.training(0), task.options.seed
         if (anchoring := choose_anchor(table, task.columns, target, training, seed)) is None:
             return None
-        sample = Cells.of(table, target, shuffled_known_rows(table, target, training, seed)[:MAX_CHOOSING_CELLS])
+        sample = Examples.of(task, target, training, anchoring.anchors, True, MAX_CHOOSING_CELLS).cells
         reader = ClueReader.fit(anchoring, sample, task.columns, list(task.relevance[target]))
-        learners: list[OffsetLearner] = []
+        fits: list[Fitted] = []
         for fold in range(len(task.split.folds)):
-            if (learner := OffsetLearner.fit(task, target, reader, fold, learners[0] if learners else None)) is None:
+            if (fitted := OffsetLearner.fit(task, target, reader, fold, fits[0].learner if fits else None)) is None:
                 return None
-            learners.append(learner)
-        checked = [learner.validation(task, target, fold) for fold, learner in enumerate(learners)]
-        guesses = Guesses.join([each.guess(known.inputs) for each, known in zip(learners, checked, strict=True)])
-        truth = np.concatenate([known.truth for known in checked])
-        if not (usable := ~np.isnan(truth)).any():
-            return None
-        return cls(learners, NumberResiduals.fit(_only(guesses, usable), truth[usable]))
+            fits.append(fitted)
+        parts = [fitted.validated for fitted in fits]
+        # Without trees, cross-validation measured the very same estimates. With them it errs on the wide side.
+        has_few = (table.is_known(target) & np.any(task.split.folds, 0)).sum() < FEWEST_VALIDATION_CELLS
+        if len(fits) == 1 and (has_few or fits[0].learner.forest is None):
+            parts.append(fits[0].crossed)
+        tried = Tried.join(parts)
+        return cls([fitted.learner for fitted in fits], NumberResiduals.fit(*tried)) if len(tried.truth) else None
 
     def finish(self, task: Task, target: str) -> "AnchoredNumber":
         earlier = self.folds[0]
-        return replace(self, folds=[OffsetLearner.fit(task, target, earlier.reader, None, earlier) or earlier])
+        fitted = OffsetLearner.fit(task, target, earlier.reader, None, earlier)
+        return replace(self, folds=[fitted.learner if fitted else earlier])
 
     def estimate(self, cells: Cells, query: Query) -> NumberEstimate:
         learner = self.folds[query.fold or 0]
@@ -73,7 +75,7 @@ class AnchoredLabel(Stored, tag="label"):
     @classmethod
     def fit(cls, task: Task, target: str) -> "AnchoredLabel | None":
         learners: list[SlotLearner] = []
-        parts, truths, column = [], [], task.columns[target]
+        parts, column = [], task.columns[target]
         assert column.labels is not None
         for fold, validating in enumerate(task.split.folds):
             if (learner := SlotLearner.fit(task, target, fold, learners[0] if learners else None)) is None:
@@ -81,24 +83,15 @@ class AnchoredLabel(Stored, tag="label"):
             most = MAX_PROBABILITIES // len(column.labels)
             cells = Examples.of(task, target, validating, [], is_training=False, most=most).cells
             learners.append(learner)
-            parts.append(learner.guess(cells, task.columns))
-            truths.append(column.indexes(cells.row))
-        guesses, truth = Guesses.join(parts), np.concatenate(truths)
-        if not (usable := ~np.isnan(guesses.values[:, 0])).any():
-            return None
-        return cls(learners, LabelResiduals.fit(_only(guesses, usable), truth[usable]))
+            parts.append(Tried(learner.guess(cells, task.columns), column.indexes(cells.row)))
+        tried = Tried.join(parts)
+        return cls(learners, LabelResiduals.fit(*tried)) if len(tried.truth) else None
 
     def finish(self, task: Task, target: str) -> "AnchoredLabel":
         return replace(self, folds=[SlotLearner.fit(task, target, None, self.folds[0]) or self.folds[0]])
 
     def estimate(self, cells: Cells, query: Query) -> LabelEstimate:
         return self.residuals.estimate(self.folds[query.fold or 0].guess(cells, query.columns))
-
-
-def _only(guesses: Guesses, mask: np.ndarray) -> Guesses:
-    return Guesses(
-        guesses.values[mask], guesses.numbers[mask], None if guesses.spreads is None else guesses.spreads[mask]
-    )
 
 
 class AnchoredTrees(Predictor):

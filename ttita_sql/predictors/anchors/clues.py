@@ -10,15 +10,16 @@ from ...table.column import Column
 from ...table.series_history import take
 from .anchoring import Anchoring, Bases
 from .cells import NEIGHBOURS, Cells
-from .echoes import choose_cycles, choose_related, cycle_echoes, related_echoes
+from .cycles import choose_cycles, cycle_echoes
+from .echoes import choose_related, related_echoes
 from .groups import GroupAnchor
 from .measure import Measure
 from .nearby import SheetAnchor, entity_mean
 from .peers import Peers
 from .stencils import Stencils, Window, known_mean, known_median
 
-GAP_LENGTHS = (2.5, 4.5, 12)  # in steps between the two neighbours. Gaps are told apart by these, and at an end.
-GAP_CLASSES = len(GAP_LENGTHS) + 2
+GAP_LENGTHS = (2.5, 4.5, 12, 60)  # in steps between the two neighbours. Gaps are told apart by these, and at each end.
+GAP_CLASSES = len(GAP_LENGTHS) + 3
 MAX_MATCHED = 4
 
 
@@ -87,6 +88,10 @@ class ClueReader(Stored):
         flat = offsets.reshape(-1, 2 * NEIGHBOURS)
         length = window.distances.sum(1)
         is_end = np.isnan(length)
+        is_first, is_last = np.isnan(window.distances).T
+        gap_class = np.select(
+            [is_last, is_first], [GAP_CLASSES - 1, GAP_CLASSES - 2], np.searchsorted(GAP_LENGTHS, length)
+        )
         nearest = np.fmin(*window.distances.T)
         # How far a random walk is expected to stray from the line, as a variance.
         reach = np.where(is_end, nearest, window.distances.prod(1) / length)
@@ -98,7 +103,7 @@ class ClueReader(Stored):
         carried = np.where(is_end[:, None], known_mean(-slopes * window.lags[:, :, :1], 1), np.nan)
         return _extended(
             clues._replace(
-                situations=clues.situations + np.where(is_end, GAP_CLASSES - 1, np.searchsorted(GAP_LENGTHS, length)),
+                situations=clues.situations + gap_class,
                 typical=np.where(np.isnan(nearest_level), clues.typical, nearest_level),
             ),
             offsets=[flat, stencils.echoes(flat)[:, 1:], carried, known_median(flat)],

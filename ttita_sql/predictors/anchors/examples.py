@@ -13,7 +13,8 @@ from .nearby import SheetAnchor
 
 LEAST_COPIED_SHARE, MOST_COPIED_SHARE = 0.05, 0.7  # of the examples, which copy the run of a real gap
 INVENTED_SHARE = 0.1  # which get a run that the table may only show later
-LONGEST_INVENTED_RUN = 16
+SPARE_INVENTED_SHARE = 0.4  # likewise where a small table repeats its rows
+LONGEST_INVENTED_RUNS = (6, 500)  # an eighth of the longest entity, within these limits
 LOST_PERIOD_SHARE = 0.03  # of the examples that lack all other entities, as a period that nobody was asked does
 
 
@@ -27,18 +28,21 @@ def shuffled_known_rows(table: Table, target: str, allowed: np.ndarray, seed: in
     return rows[np.argsort(random_keys(rows, target, seed))]
 
 
-def as_gaps(table: Table, target: str, rows: np.ndarray, keys: np.ndarray, sheet: SheetAnchor | None) -> Cells:
-    """These cells, each inside a run of gaps drawn by its key."""
+def as_gaps(
+    table: Table, target: str, rows: np.ndarray, keys: np.ndarray, sheet: SheetAnchor | None, is_spare: np.ndarray
+) -> Cells:
+    """These cells, each inside a run of gaps drawn by its key. Spare cells try more unusual runs."""
     cells = Cells.of(table, target, rows)
     if sheet is None and cells.place is None:
         return cells
     real = _sheet_gaps(table, target, sheet) if sheet else _series_gaps(table, target)
     lot, size, side = (uniform(mix(keys, salt)) for salt in range(3))
 
-    length = (LONGEST_INVENTED_RUN**size).astype(np.int64)
+    periods = np.bincount(table.timeline.entities).max() if table.timeline and not sheet else 0
+    length = (np.clip(periods / 8, *LONGEST_INVENTED_RUNS) ** size).astype(np.int64)
     earlier = (uniform(mix(keys, 3)) * length).astype(np.int64)
     invented = np.column_stack([np.where(side < 0.15, ALL, earlier), np.where(side > 0.6, ALL, length - 1 - earlier)])
-    skipped = np.where((lot < INVENTED_SHARE)[:, None], invented, 0)
+    skipped = np.where((lot < np.where(is_spare, SPARE_INVENTED_SHARE, INVENTED_SHARE))[:, None], invented, 0)
     lacks_peers = uniform(mix(keys, 4)) < LOST_PERIOD_SHARE
     if len(real.runs):
         copies, copied = lot > 1 - real.copied_share(), (size * len(real.runs)).astype(np.int64)

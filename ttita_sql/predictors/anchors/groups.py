@@ -93,7 +93,7 @@ def _could_name_groups(sample: Table, column: Column) -> bool:
         return is_number(sample[column.name].type) and not (as_numbers(sample[column.name]) % 1 > 0).any()
     if column.kind == "category":
         return column.labels is not None and len(column.labels) >= FEWEST_LABEL_GROUPS
-    return column.kind == "key"
+    return column.kind == "key" and column.labels is not None
 
 
 def _test(groups: np.ndarray, residuals: np.ndarray, is_ordered: bool) -> tuple[float, float]:

@@ -59,7 +59,8 @@ class Examples(NamedTuple):
         repeats = int(np.clip(min(most, ENOUGH_EXAMPLES) // max(1, len(distinct)), 1, MOST_REPEATS)) if has_runs else 1
         rows = np.tile(distinct, repeats)
         row_keys = mix(random_keys(rows, target, seed))
-        cells = as_gaps(table, target, rows, mix(row_keys, np.arange(repeats).repeat(len(distinct))), sheet)
+        turns = np.arange(repeats).repeat(len(distinct))
+        cells = as_gaps(table, target, rows, mix(row_keys, turns), sheet, is_spare=is_training & (turns > 0))
 
         shared = task.shared_gap_masks(target, SHARED_GAP_STRENGTH if is_training else 1)
         spared = [*(table.series.names if table.series else []), *(sheet.columns if sheet else [])]

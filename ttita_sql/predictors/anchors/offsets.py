@@ -16,13 +16,12 @@ from ..features import Features
 from ..forest import Boosting, Forest
 from ..residuals import Guesses
 from .cells import Cells
-from .clues import GAP_CLASSES, ClueReader, Clues
+from .clues import ClueReader, Clues
 from .lessons import Examples, plan_boosting, read_row, row_numbers
 from .nearby import SheetAnchor
-from .regression import WILD_SPREADS, Slopes, Spread, huber_loss
+from .regression import WILD_SPREADS, Slopes, Spread
 
 # These were chosen on the tables of benchmarks/series.py and the panels of benchmarks/tables.toml.
-PENALTIES = [1.0, 10.0, 100.0, 1e3, 1e4]
 FEWEST_TREE_ROWS = 250
 LEAST_TREE_GAIN = 0.01  # of the squared validation error, below which the trees are not worth their time
 # Trees learn residuals in units of a power of each cell's spread. In a smooth series, quiet and restless entities then
@@ -55,12 +54,34 @@ class Known(NamedTuple):
     truth: np.ndarray
 
 
+class Tried(NamedTuple):
+    """Guesses of cells that they were not learned from, and the truth."""
+
+    guesses: Guesses
+    truth: np.ndarray
+
+    @classmethod
+    def join(cls, parts: list["Tried"]) -> "Tried":
+        """Without the cells that had no anchor or no neighbour."""
+        (values, numbers, spreads), truth = (
+            Guesses.join([part.guesses for part in parts]),
+            np.concatenate([part.truth for part in parts]),
+        )
+        kept = ~np.isnan(truth) & ~np.isnan(values if values.ndim == 1 else values[:, 0])
+        return cls(Guesses(values[kept], numbers[kept], None if spreads is None else spreads[kept]), truth[kept])
+
+
+class Fitted(NamedTuple):
+    learner: "OffsetLearner"
+    validated: Tried
+    crossed: Tried  # the linear estimates of the training cells, by cross-validation
+
+
 class OffsetLearner(Stored):
     reader: ClueReader
     features: Features
     unit: float  # the mean size of an offset, in which the rest is counted
     ranges: np.ndarray  # [anchors, 2] the least and the greatest offset from each that training saw
-    penalty: float
     slopes: Slopes
     spread: Spread
     power: float
@@ -69,8 +90,8 @@ class OffsetLearner(Stored):
     @classmethod
     def fit(
         cls, task: Task, target: str, reader: ClueReader, fold: int | None, earlier: "OffsetLearner | None"
-    ) -> "OffsetLearner | None":
-        """With no fold it learns from all rows. An `earlier` one settles the unit, the penalty and the count of trees."""
+    ) -> "Fitted | None":
+        """With no fold it learns from all rows. An `earlier` one settles the unit and the count of trees."""
         allowed = np.ones(len(task.table), bool) if fold is None else task.split.training(fold)
         anchoring = reader.anchoring.learned_from(task.table, target, allowed)
         reader = changed(reader, anchoring=anchoring)
@@ -88,27 +109,21 @@ class OffsetLearner(Stored):
         outcome = Column(target, "number", scale=Scale.fit(offsets))
         features, row = examples.row_features(task, outcome, pa.array(offsets, from_pandas=True), unread=sheet)
         training = Known(Inputs.of(clues, features, row), offsets / unit)
-        candidates, spread = _fit_slopes(training, GAP_CLASSES * len(anchoring.anchors))
+        slopes, spread, crossed = _fit_linear(training, examples.distinct)
         scale = task.columns[target].scale
-        is_noisy = (
-            anchoring.measure.kind == "difference" and scale is not None and unit > NOISY_OFFSET * scale.deviation
-        )
-        learner = cls(
-            reader, features, unit, ranges, 0, candidates[0], spread, NOISY_POWER if is_noisy else SMOOTH_POWER
-        )
+        is_noisy = anchoring.measure.kind == "difference" and scale and unit > NOISY_OFFSET * scale.deviation
+        learner = cls(reader, features, unit, ranges, slopes, spread, NOISY_POWER if is_noisy else SMOOTH_POWER)
 
-        checked = learner.validation(task, target, fold) if earlier is None and fold is not None else None
-        learner.penalty = earlier.penalty if earlier else _best_penalty(candidates, spread, checked)
-        learner.slopes = candidates[PENALTIES.index(learner.penalty)]
-        learner.spread = Spread.fit(training.inputs.doubts, training.truth - learner.guess(training.inputs).values)
         boosting = plan_boosting(task, examples)
+        checked = None if fold is None else learner._validation(task, target, fold)
         if earlier and earlier.forest:
             learner.forest = Forest.fit(*learner._rest(training), boosting._replace(rounds=earlier.forest.rounds))
-        elif checked and examples.distinct >= FEWEST_TREE_ROWS:
+        elif checked and not earlier and examples.distinct >= FEWEST_TREE_ROWS:
             learner.forest = learner._helpful_forest(training, checked, boosting)
-        return learner
+        validated = Tried(learner.guess(checked.inputs), checked.truth) if checked else crossed
+        return Fitted(learner, validated, crossed)
 
-    def validation(self, task: Task, target: str, fold: int) -> Known:
+    def _validation(self, task: Task, target: str, fold: int) -> Known:
         anchoring = self.reader.anchoring
         cells = Examples.of(task, target, task.split.folds[fold], anchoring.anchors, is_training=False).cells
         inputs = self.read(cells, task.columns)
@@ -143,21 +158,12 @@ class OffsetLearner(Stored):
         return forest if (left**2).sum() < (1 - LEAST_TREE_GAIN) * (rest**2).sum() else None
 
 
-def _fit_slopes(training: Known, situations: int) -> tuple[list[Slopes], Spread]:
-    """Slopes for each penalty, and the spread of the offsets themselves, which weighted the examples."""
-    inputs, usable = training.inputs, ~np.isnan(training.truth)
-    truth = training.truth[usable]
-    spread = Spread.fit(inputs.doubts[usable], truth - np.median(truth))
-    # Halfway to equal weights, or the quietest cells would decide the slopes for all.
-    scales = np.sqrt(spread.predict(inputs.doubts[usable]))
-    return Slopes.fit(
-        inputs.linear[usable], inputs.clues.situations[usable], situations, truth, scales, PENALTIES
-    ), spread
-
-
-def _best_penalty(candidates: list[Slopes], spread: Spread, checked: Known | None) -> float:
-    assert checked is not None
-    inputs, spreads = checked.inputs, spread.predict(checked.inputs.doubts)
-    misses = (checked.truth - slopes.predict(inputs.linear, inputs.clues.situations) for slopes in candidates)
-    losses = [huber_loss(miss / spreads) for miss in misses]
-    return min(zip(PENALTIES, losses, strict=True), key=lambda pair: (pair[1], -pair[0]))[0]
+def _fit_linear(training: Known, distinct_rows: int) -> tuple[Slopes, Spread, Tried]:
+    inputs, usable = training.inputs, np.flatnonzero(~np.isnan(training.truth))
+    truth, doubts = training.truth[usable], inputs.doubts[usable]
+    # Halfway from weights by each cell's spread to equal ones, or the quietest cells would decide the slopes for all.
+    scales = np.sqrt(Spread.fit(doubts, truth - np.median(truth)).predict(doubts))
+    situations, rows = inputs.clues.situations[usable], usable % distinct_rows
+    slopes, estimates = Slopes.fit(inputs.linear[usable], situations, truth, scales, rows)
+    spread = Spread.fit(doubts, truth - estimates)
+    return slopes, spread, Tried(Guesses(estimates, inputs.numbers[usable], spread.predict(doubts)), truth)

@@ -7,6 +7,16 @@ from ...stored import Stored
 HUBER_SPREADS = 2.0  # a residual beyond this many spreads counts by its size, not its square
 WILD_SPREADS = 8.0
 FEWEST_CASES = 15  # of a situation, to fit its slopes
+PARTS = 5  # of the cross-validation
+PENALTIES = np.array(
+    [np.inf, 1e4, 3e3, 1e3, 300, 100, 30, 10, 3, 1, 0.1]
+)  # each counts as so many cases of no relation
+REWEIGHTING_PENALTY = 30.0
+WILD_LEVERAGE = 10  # times the mean
+# Beyond a limit, in times the median leverage, an estimate shrinks. Cross-validation picks one, the first in a tie.
+LEVERAGE_LIMITS = np.array([10, 30, 100, 300, 1e3, 1e4])
+WHITENING_PENALTY = 0.1
+ROUNDING = 1e-14  # a feature of no more than this mean size is all zeros but for rounding
 SPREAD_PENALTY = 3.0
 MOST_LOG_SPREAD = 7.0
 
@@ -14,51 +24,84 @@ MOST_LOG_SPREAD = 7.0
 class Slopes(Stored):
     """A robust ridge regression for each situation."""
 
-    limits: np.ndarray  # [features] that training reached, in either direction
     weights: np.ndarray  # [situations, 1 + features]
+    whitenings: (
+        np.ndarray
+    )  # [situations, 1 + features, 1 + features] whose product with a case gives its leverage over the limit
 
     @classmethod
     def fit(
-        cls,
-        features: np.ndarray,
-        situations: np.ndarray,
-        count: int,
-        truth: np.ndarray,
-        scales: np.ndarray,
-        penalties: list[float],
-    ) -> list["Slopes"]:
-        """One for each of the penalties, which count as so many cases that show no relation."""
-        limits = np.abs(np.nan_to_num(features)).max(0)
-        design, wanted = _with_intercept(features) / scales[:, None], truth / scales
-        sizes = np.abs(design).mean(0) + 1e-30
-        design = design / sizes
-        # Cases with wild features would set the slopes alone.
-        calm = 1 / (np.sqrt((design**2).mean(1)) / WILD_SPREADS).clip(min=1) ** 2
-        weights = np.zeros((len(penalties), count, design.shape[1]))
+        cls, features: np.ndarray, situations: np.ndarray, truth: np.ndarray, scales: np.ndarray, rows: np.ndarray
+    ) -> tuple["Slopes", np.ndarray]:
+        """Also gives each case's estimate by slopes that were fitted without its row. Errors count in `scales`."""
+        design = _with_intercept(features)
+        count, width = situations.max() + 2, design.shape[1]  # the last situation stands for all that were not met
+        slopes, estimates = (
+            cls(np.zeros((count, width)), np.zeros((count, width, width), np.float32)),
+            np.zeros(len(truth)),
+        )
         for situation in np.flatnonzero(np.bincount(situations) >= FEWEST_CASES):
             own = situations == situation
-            weights[:, situation] = _robust_ridge(design[own], wanted[own], calm[own], penalties)
-        return [cls(limits, each / sizes) for each in weights]
+            used = np.flatnonzero(np.abs(design[own]).mean(0) > ROUNDING)
+            cases = design[own][:, used]
+            whitening, leverages, trust = _whitening(cases)
+            weights, crossed = _robust_ridge(
+                cases / scales[own, None], truth[own] / scales[own], trust, rows[own] % PARTS
+            )
+            limits = np.median(leverages) * LEVERAGE_LIMITS[:, None]
+            tamed = crossed / (leverages / limits).clip(min=1)
+            best = np.abs(truth[own] / scales[own] - tamed).sum(1).argmin()
+            slopes.weights[situation, used], estimates[own] = weights, tamed[best]
+            slopes.whitenings[situation, : len(used)][:, used] = whitening / np.sqrt(limits[best])
+        return slopes, estimates * scales
 
     def predict(self, features: np.ndarray, situations: np.ndarray) -> np.ndarray:
-        design = _with_intercept(features.clip(-self.limits, self.limits))
-        return np.asarray((design * self.weights[situations]).sum(1))
+        """A case unlike any in training, such as one beside a sudden break, stays closer to its anchor."""
+        design, estimates = _with_intercept(features), np.zeros(len(features))
+        for situation in np.unique(situations[situations < len(self.weights)]):
+            own = situations == situation
+            # Unlike a matrix product, einsum rounds the same way in a batch of any size.
+            leverages = (np.einsum("cf,gf->cg", design[own], self.whitenings[situation].astype(float)) ** 2).sum(1)
+            estimates[own] = (design[own] * self.weights[situation]).sum(1) / leverages.clip(min=1)
+        return estimates
 
 
-def huber_loss(residuals: np.ndarray) -> float:
-    sizes = np.abs(residuals)
-    return float(np.nansum(np.where(sizes < HUBER_SPREADS, sizes**2, HUBER_SPREADS * (2 * sizes - HUBER_SPREADS))))
-
-
-def _robust_ridge(design: np.ndarray, wanted: np.ndarray, trust: np.ndarray, penalties: list[float]) -> np.ndarray:
-    """[penalties, features] by Huber's loss, with the cases' weights found under the middle penalty."""
-    identity, residuals = np.eye(design.shape[1]), wanted - np.median(wanted)
+def _whitening(design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Also gives each case's leverage, and its trust, which is low for the few that would decide a slope alone."""
+    sizes, trust = np.abs(design).mean(0), np.ones(len(design))
+    scaled = design / sizes
     for _ in range(4):
+        eigenvalues, eigenvectors = np.linalg.eigh((scaled.T * trust) @ scaled)
+        whitening = eigenvectors.T / np.sqrt(eigenvalues.clip(min=0) + WHITENING_PENALTY)[:, None]
+        leverages = ((scaled @ whitening.T) ** 2).sum(1)
+        trust = 1 / (leverages / (WILD_LEVERAGE * (trust * leverages).mean())).clip(min=1) ** 2
+    return whitening / sizes, leverages, trust
+
+
+def _robust_ridge(
+    design: np.ndarray, wanted: np.ndarray, trust: np.ndarray, parts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes under Huber's loss and the penalty that cross-validates best, and the cross-validated estimates."""
+    sizes = np.abs(design).mean(0)
+    design = design / sizes
+    identity, residuals = np.eye(design.shape[1]), wanted - np.median(wanted)
+    for _ in range(3):
         limit = HUBER_SPREADS * np.abs(residuals).mean() + 1e-30
         weighted = design.T * (trust * limit / np.abs(residuals).clip(min=limit))
         gram, moments = weighted @ design, weighted @ wanted
-        residuals = wanted - design @ np.linalg.solve(gram + penalties[len(penalties) // 2] * identity, moments)
-    return np.array([np.linalg.solve(gram + penalty * identity, moments) for penalty in penalties])
+        residuals = wanted - design @ np.linalg.solve(gram + REWEIGHTING_PENALTY * identity, moments)
+
+    def solve(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        eigenvalues, eigenvectors = np.linalg.eigh(gram)
+        return eigenvectors @ ((moments @ eigenvectors)[:, None] / (eigenvalues[:, None].clip(min=0) + PENALTIES))
+
+    estimates = np.zeros((len(wanted), len(PENALTIES)))
+    for own in parts == np.arange(PARTS)[:, None]:
+        others = solve(gram - weighted[:, own] @ design[own], moments - weighted[:, own] @ wanted[own])
+        estimates[own] = design[own] @ others
+    misses = np.abs(wanted[:, None] - estimates)
+    best = np.where(misses < limit, misses**2, limit * (2 * misses - limit)).sum(0).argmin()
+    return solve(gram, moments)[:, best] / sizes, estimates[:, best]
 
 
 class Spread(Stored):
