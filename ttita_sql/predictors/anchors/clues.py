@@ -18,8 +18,8 @@ from .nearby import SheetAnchor, entity_mean
 from .peers import Peers
 from .stencils import Stencils, Window, known_mean, known_median
 
-GAP_LENGTHS = (2.5, 4.5, 12, 60)  # in steps between the two neighbours. Gaps are told apart by these, and at each end.
-GAP_CLASSES = len(GAP_LENGTHS) + 3
+GAP_LENGTHS = (2.5, 4.5, 12, 60)  # in steps between the two neighbours. Gaps are told apart by these, and at an end.
+GAP_CLASSES = len(GAP_LENGTHS) + 2
 MAX_MATCHED = 4
 
 
@@ -83,37 +83,32 @@ class ClueReader(Stored):
         return clues if isinstance(line, SheetAnchor) else self._with_series(clues, cells, stencils, columns)
 
     def _with_neighbours(self, clues: Clues, window: Window, stencils: Stencils) -> Clues:
-        measure, levels = self.anchoring.measure, window.nearby.values
-        offsets = measure.offsets(levels, clues.bases.levels[:, None, None])
-        flat = offsets.reshape(-1, 2 * NEIGHBOURS)
-        length = window.distances.sum(1)
-        is_end = np.isnan(length)
-        is_first, is_last = np.isnan(window.distances).T
-        gap_class = np.select(
-            [is_last, is_first], [GAP_CLASSES - 1, GAP_CLASSES - 2], np.searchsorted(GAP_LENGTHS, length)
+        levels = window.nearby.values
+        offsets = self.anchoring.measure.offsets(levels, clues.bases.levels[:, None, None])
+        misses = stencils.echoes(offsets)[:, 1:]
+        # The start of a series is read in a mirror, as if it were its end, so that both teach the same slopes.
+        is_start = np.isnan(levels[:, 0, 0])
+        levels, offsets, lags = (
+            np.where(is_start[:, None, None], part[:, ::-1], part) for part in (levels, offsets, np.abs(window.lags))
         )
-        nearest = np.fmin(*window.distances.T)
+        distances, flat = lags[:, :, 0], offsets.reshape(-1, 2 * NEIGHBOURS)
+        length = distances.sum(1)
+        is_end = np.isnan(length)
         # How far a random walk is expected to stray from the line, as a variance.
-        reach = np.where(is_end, nearest, window.distances.prod(1) / length)
-        slopes = np.diff(offsets, axis=2) / np.diff(window.lags, axis=2)
+        reach = np.where(is_end, distances[:, 0], distances.prod(1) / length)
+        slopes = -np.diff(offsets, axis=2) / np.diff(lags, axis=2)  # towards the cell
         steepness, bends = known_mean(np.abs(slopes), (1, 2)), known_mean(np.abs(np.diff(slopes, axis=2)), (1, 2))
         across = np.abs(offsets[:, 1, 0] - offsets[:, 0, 0]) / length
-        nearest_level = np.where(np.isnan(levels[:, 0, 0]), levels[:, 1, 0], levels[:, 0, 0])
-        # Beyond an end: how far each of the last slopes, nearest first, would carry the value.
-        carried = np.where(is_end[:, None], known_mean(-slopes * window.lags[:, :, :1], 1), np.nan)
+        # Beyond an end: how far each of the last slopes would carry the value, and the steps that time has moved on.
+        beyond = np.column_stack([slopes[:, 0], np.where(is_start, -1, 1)]) * np.where(is_end, reach, np.nan)[:, None]
+        median = known_median(flat)
         return _extended(
             clues._replace(
-                situations=clues.situations + gap_class,
-                typical=np.where(np.isnan(nearest_level), clues.typical, nearest_level),
+                situations=clues.situations + np.where(is_end, GAP_CLASSES - 1, np.searchsorted(GAP_LENGTHS, length)),
+                typical=np.where(np.isnan(levels[:, 0, 0]), clues.typical, levels[:, 0, 0]),
             ),
-            offsets=[flat, stencils.echoes(flat)[:, 1:], carried, known_median(flat)],
-            context=[
-                window.distances,
-                slopes[:, :, 0],
-                bends,
-                levels[:, :, 0],
-                known_median(flat) + clues.bases.levels,
-            ],
+            offsets=[flat, misses, beyond, median],
+            context=[distances, slopes[:, :, 0], bends, levels[:, :, 0], median + clues.bases.levels],
             doubts=[np.log(reach.clip(min=0.1)), is_end, *map(_log_size, (steepness, bends, across))],
         )
 
