@@ -25,3 +25,23 @@ CREATE OR REPLACE MACRO sample_reviews(first_id, last_id) AS TABLE
   FROM complete;
 
 CREATE OR REPLACE TABLE reviews AS FROM sample_reviews(1, 1000);
+
+-- `purchases` has gaps that the table itself determines, and gaps that it only hints at.
+CREATE OR REPLACE MACRO sample_purchases(first_id, last_id) AS TABLE
+  WITH complete AS (
+    SELECT
+      purchase_id,
+      pick(purchase_id, 'product', ['lamp', 'rug', 'vase', 'clock', 'mirror', 'cushion', 'candle', 'frame']) AS product,
+      pick(purchase_id, 'quantity', [1, 1, 2, 3, 4, 6]) AS quantity,
+      (floor(5 + 60 * noise(product, 'price')) + 0.95)::DECIMAL(6, 2) AS price,
+      round(quantity * len(product) * (0.18 + 0.04 * noise(purchase_id, 'weight')), 1)::DOUBLE AS kilos
+    FROM range(first_id, last_id + 1) AS ids(purchase_id)
+  )
+  SELECT
+    purchase_id, product, quantity,
+    if(noise(purchase_id, 'd') < 0.1, NULL, price) AS price,
+    if(noise(purchase_id, 'e') < 0.1, NULL, quantity * price)::DECIMAL(8, 2) AS total,
+    if(noise(purchase_id, 'f') < 0.1, NULL, kilos) AS kilos
+  FROM complete;
+
+CREATE OR REPLACE TABLE purchases AS FROM sample_purchases(1, 1000);

@@ -57,6 +57,22 @@ def test_a_nightly_build_keeps_its_models_and_fills(project):
     assert query(project, models) == [("price_model", 2), ("title_model", 1)]
 
 
+def test_rules_are_listed_and_a_tie_with_a_lookup_passes(project):
+    files = {
+        "lookup_model.sql": "{{ ttita.train('purchases', target='price', features=['product'], effort='fast') }}",
+        "listed.sql": "{{ config(materialized='table') }} select * from {{ ttita.rules(ref('lookup_model')) }}",
+        "lookup.yml": "models: [{name: lookup_model, data_tests: [ttita.beats_baseline]}]",
+    }
+    for name, text in files.items():
+        (project / "models" / name).write_text(text)
+    built = dbt(project, "build", "--select", "lookup_model+")
+    for name in files:
+        (project / "models" / name).unlink()
+    assert built.returncode == 0 and "beats_baseline" in built.stdout, built.stdout
+    assert query(project, "SELECT baseline, score - baseline_score FROM lookup_model") == [("lookup", 0)]
+    assert query(project, "SELECT target, kind FROM listed") == [("price", "lookup")]
+
+
 @pytest.mark.parametrize(
     "sql, message",
     [

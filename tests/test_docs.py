@@ -1,6 +1,7 @@
 """The cookbook and the docs' examples run, and nothing public is undocumented."""
 
 import re
+from ast import literal_eval
 from dataclasses import replace
 
 import nbclient
@@ -42,6 +43,8 @@ def folder(tmp_path_factory):
 def test_the_cookbook_does_what_it_says(folder):
     assert (folder / "5_refresh_view.sql").read_text() == "[(1050, 1050)]"
     assert (folder / "6_move_model.sql").read_text() == "[(100, 100)]"
+    (_, intercept, *_), (_, slope, *_) = literal_eval((folder / "7_pool_a_regression.sql").read_text())
+    assert 10 < slope < 30 and intercept > 0  # each letter of the wood adds 20
     *_, low, high, _, answers_only, true_mean = map(float, (folder / "survey.sql").read_text().strip("[()]").split(","))
     assert low < true_mean < high < answers_only
 

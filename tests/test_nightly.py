@@ -1,7 +1,13 @@
 """A table that is trained on a schedule, as dbt does."""
 
+import gzip
+import json
+
 import pytest
-from helpers import error_of, noise, one, rows
+from helpers import ROOT, error_of, noise, one, rows
+
+import ttita_sql
+from ttita_sql.database.calls import call
 
 NIGHTLY = "SELECT max(version) FROM ttita_train('t', {}effort := 'fast', retrain := 'grown', prune := true)"
 
@@ -60,3 +66,14 @@ def test_gaps_are_counted_in_every_row_of_a_source_that_is_sampled(con, monkeypa
     assert rows(con, "SELECT missing, missing_share FROM ttita_missing('t', missing_values := {Y: -1})") == [
         (15000, 0.75)
     ]
+
+
+@pytest.mark.parametrize("retrain", ["changed", "grown"])
+def test_models_of_format_1_are_not_trained_again(tmp_path, retrain):
+    path = tmp_path / "old.duckdb"
+    path.write_bytes(gzip.decompress((ROOT / "tests/fixtures/format_1.duckdb.gz").read_bytes()))
+    with ttita_sql.connect(path, read_only=True) as con:  # so that training would be an error
+        for name in ("shops", "catalogue", "mixed", "panel"):
+            options = json.loads(one(con, "SELECT options FROM ttita_models() WHERE model = ?", name))
+            again = call("ttita_train", name, options | {"retrain": retrain})
+            assert rows(con, f"SELECT DISTINCT version FROM {again}") == [(1,)]

@@ -34,7 +34,8 @@ def fill_rows(plan: Plan, parts: list["Part"], rows: pa.Table, draw: int | None 
     for lookup, found in zip(plan.lookups, to_table(rows["evidence"]).columns if plan.lookups else [], strict=True):
         value, count, total = to_table(found).columns
         evidence[tuple(lookup)] = Evidence(plain(value), count.fill_null(0).to_numpy(), total.fill_null(0).to_numpy())
-    return fill(parts, to_table(rows["cells"]), Request(plan.options, masks, draw, repeats, evidence))
+    request = Request(plan.options, masks, draw, repeats, evidence, may_download=plan.may_download)
+    return fill(parts, to_table(rows["cells"]), request)
 
 
 def fill_lone_rows(plan: Plan, parts: list["Part"], cells: pa.Table) -> Steps[pa.Array]:
@@ -42,7 +43,7 @@ def fill_lone_rows(plan: Plan, parts: list["Part"], cells: pa.Table) -> Steps[pa
     from ..imputer.filling import Request, fill
 
     (target,) = plan.targets
-    filled = yield from fill(parts, cells, Request(plan.options, whole_series=False))
+    filled = yield from fill(parts, cells, Request(plan.options, whole_series=False, may_download=plan.may_download))
     return value_text(target, filled[target.name].value)
 
 

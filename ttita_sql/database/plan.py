@@ -59,6 +59,7 @@ class Plan(msgspec.Struct, dict=True):
     series: SeriesIndex | None
     lookups: list[list[str]]  # each a column, and then the columns whose values determine it
     once_complete: list[str]  # columns that are no targets only because they had no gaps in training
+    may_download: bool  # a language model's base
     guard: str  # SQL that fails if the source is not the table whose model this is
 
     @classmethod
@@ -99,6 +100,7 @@ class Plan(msgspec.Struct, dict=True):
             series=series,
             lookups=list({tuple(each): each for each in lookups}.values()) if call.has_whole_source else [],
             once_complete=[name for name in complete if name in columns and name not in names],
+            may_download=call.may_download(),
             guard=history.source.guard(history.origin, names[0]) if history.source and history.origin else "true",
         )
 

@@ -17,6 +17,11 @@
   ttita_impute({{ ttita.relation_name(source) }}, model := {{ ttita.relation_name(model) }}{{ ttita.named(kwargs) }})
 {%- endmacro %}
 
+{# The rules of a training node's model, for a FROM clause. #}
+{% macro rules(model) -%}
+  ttita_rules({{ ttita.relation_name(model) }})
+{%- endmacro %}
+
 {% macro relation_name(relation) -%}
   {{ ttita.constant(relation if relation is string else relation.render()) }}
 {%- endmacro %}
