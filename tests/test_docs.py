@@ -13,7 +13,8 @@ from helpers import ROOT, one, rows
 import ttita_sql
 from ttita_sql.cli import app
 from ttita_sql.imputer.settings import SETTINGS
-from ttita_sql.predictors.transformer.recipe import HYPERPARAMETERS, RECIPES
+from ttita_sql.predictors.transformer.presets import PRESETS
+from ttita_sql.predictors.transformer.recipe import HYPERPARAMETERS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -28,8 +29,8 @@ def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(path)
-        for job, recipe in RECIPES["auto"].items():
-            patch.setitem(RECIPES["auto"], job, replace(recipe, steps=30 if job == "text" else 150))
+        for job, recipe in PRESETS["auto"].recipes.items():
+            patch.setitem(PRESETS["auto"].recipes, job, replace(recipe, steps=30 if job == "text" else 150))
         with ttita_sql.connect("shop.duckdb") as con:
             for script in ["sample_data.sql", "survey.sql", *sorted(each.name for each in ROOT.glob("sql/[0-9]*.sql"))]:
                 results = [

@@ -15,7 +15,7 @@ from ttita_sql.predictors.transformer.building import build_network
 from ttita_sql.predictors.transformer.design import design_layout
 from ttita_sql.predictors.transformer.examples import Examples
 from ttita_sql.predictors.transformer.network import kernels
-from ttita_sql.predictors.transformer.recipe import choose_recipe
+from ttita_sql.predictors.transformer.presets import choose_recipe
 from ttita_sql.predictors.transformer.training import encode_task
 from ttita_sql.steps import finish
 
@@ -32,7 +32,7 @@ def network_and_example(con, job, device):
     recipe = choose_recipe(options, job == "text")
     cells = encode_task(task, design_layout(task, recipe), task.split.test)
     cells.device = torch.device(device)
-    example = next(Examples(cells, recipe, 0).endless(np.arange(len(cells)), 64))
+    example = next(Examples(cells, recipe.reading, 0).endless(np.arange(len(cells)), 64))
     return build_network(cells.layout, recipe.architecture).to(device), example
 
 

@@ -18,10 +18,9 @@ from .number import NumberCodec
 from .predicting import row_tokens
 from .predictor import Transformer
 from .probing import probe, visible_without
-from .recipe import EFFORTS
 from .text.sampling import GREEDY, Search
 from .text.studying import with_any_words
-from .text.writing import Job, choose_search, write_texts
+from .text.writing import Job, search_for, write_texts
 from .tilting import design_matrix, fit_posterior
 
 MAX_CELLS = 16_000  # over all targets
@@ -88,7 +87,7 @@ def _calibrate_text(
             greedy = free
         else:
             column.codec = codec
-    search = choose_search(EFFORTS["normal"].candidates if transformer.architecture.distributions else 1, codec)
+    search = search_for("normal", codec, transformer.architecture)
     among_candidates = greedy if search == GREEDY else (yield from try_out(search))
     return [fit_confidence(*trial, TEXT_WEIGHT) for trial in (among_candidates, greedy)]
 

@@ -47,16 +47,16 @@ def design_layout(task: Task, recipe: Recipe) -> Layout:
             columns.append(
                 EncodedColumn(name, kind, _fit_codec(column, kind, values, target, recipe), target, read_tokens)
             )
-    if not recipe.joint and series is None and all(each.target for each in columns):
+    if not recipe.reading.joint and series is None and all(each.target for each in columns):
         raise TtitaError("This preset needs an input column that is not a target. Name the targets.")
-    if len(columns) == 1 or not recipe.joint:
+    if len(columns) == 1 or not recipe.reading.joint:
         for each in columns:
             each.read_tokens = 0 if each.target else each.read_tokens
     timeline = task.table.timeline
     panel = Panel.fit(series.entity, series.period, timeline) if series and timeline else None
     layout = Layout(columns, _fit_tokenizer(columns, known, recipe), panel)
     for index in layout.targets("text"):
-        columns[index] = study_training_texts(layout, task, index, recipe)
+        columns[index] = study_training_texts(layout, task, index, recipe.reading)
     return layout
 
 
@@ -78,7 +78,7 @@ def _reading(task: Task, column: Column, texts: list[pa.Array], recipe: Recipe) 
         long_series = len(values) >= MIN_ROWS_PER_EMBEDDED_ENTITY * len(np.unique(timeline.entities))
         return "category" if long_series else None, 0
     if kind == "text":
-        return "text", recipe.read_tokens
+        return "text", recipe.reading.read_tokens
     quoted = any(_is_quoted(values, text) for text in texts)
     if kind == "key":
         kind = "category" if column.labels is not None else "text" if quoted else None
@@ -86,7 +86,7 @@ def _reading(task: Task, column: Column, texts: list[pa.Array], recipe: Recipe) 
         # Many labels of several words share those words, which an embedding per label cannot know.
         spaces = pc.mean(pc.count_substring(column.labels.spellings, " ")).as_py()
         quoted = spaces >= 1 and bool(texts or column.name not in task.targets)
-    return kind, min(LABEL_TOKENS, recipe.read_tokens) if quoted else 0
+    return kind, min(LABEL_TOKENS, recipe.reading.read_tokens) if quoted else 0
 
 
 def _is_quoted(values: pa.Array, text: pa.Array) -> bool:
@@ -101,7 +101,9 @@ def _is_quoted(values: pa.Array, text: pa.Array) -> bool:
 
 def _fit_codec(column: Column, kind: str, values: pa.Array, target: bool, recipe: Recipe) -> Codec:
     if kind == "text":
-        return TextCodec(hashed_features=recipe.architecture.text_size if recipe.hashed_text and not target else 0)
+        return TextCodec(
+            hashed_features=recipe.architecture.text_size if recipe.reading.hashed_text and not target else 0
+        )
     if kind == "category":
         return CategoryCodec.fit(Labels.fit(values) if column.labels is None else column.labels)
     return NumberCodec.fit(values, is_time=kind == "time")
@@ -118,8 +120,12 @@ def _fit_tokenizer(
     corpus = pc.utf8_slice_codeunits(pa.concat_arrays(samples), 0, 1_000)
     characters = pc.sum(pc.utf8_length(corpus)).as_py()
     # A piece must be seen often enough to be learned.
-    size = min(recipe.vocabulary, round(3 * characters**0.5)) if recipe.read_tokens else recipe.vocabulary
-    tokenizer = TOKENIZERS[recipe.tokenizer].fit(corpus, size)
+    size = (
+        min(recipe.reading.vocabulary, round(3 * characters**0.5))
+        if recipe.reading.read_tokens
+        else recipe.reading.vocabulary
+    )
+    tokenizer = TOKENIZERS[recipe.reading.tokenizer].fit(corpus, size)
     for column, sample in zip(worded, samples, strict=True):
         tokens = tokenizer.encode(sample[:2_000], MAX_WRITTEN_TOKENS + 1)
         if column.target and isinstance(column.codec, TextCodec):

@@ -19,10 +19,9 @@ from .devices import choose_device
 from .number import NumberCodec
 from .predicting import Prediction, predict_cells
 from .predictor import Transformer
-from .recipe import EFFORTS
 from .text.codec import TextCodec
 from .text.sampling import DRAW
-from .text.writing import Job, choose_search, write_texts
+from .text.writing import Job, search_for, write_texts
 from .tilting import design_matrix, tilt
 
 
@@ -33,8 +32,8 @@ def estimate_cells(transformer: Transformer, query: Query) -> Steps[dict[str, Es
         return {}
     # A panel's other rows are its entities' waves. Otherwise only the asked rows are encoded.
     kept = np.arange(len(table)) if layout.panel else np.unique(np.concatenate([query.rows[name] for name in targets]))
-    known = {column.name: table[column.name].take(kept) for column in layout.columns}
-    cells = Cells(layout, known, choose_device(query.device), layout.panel and table.timeline)
+    values = {column.name: table[column.name].take(kept) for column in layout.columns}
+    cells = Cells(layout, values, choose_device(query.device), layout.panel and table.timeline)
     rows = {index: np.searchsorted(kept, query.rows[name]) for name, index in targets.items()}
     texts = [index for index in layout.targets("text") if index in rows]
     estimates = yield from _predict(
@@ -97,8 +96,10 @@ def _write(
     assert isinstance(column.codec, TextCodec)
     inputs = [array.take(rows) for array in cells.values.values()]
     if draw_keys is None:
-        candidates = EFFORTS[query.effort].candidates if transformer.architecture.distributions else 1
-        keys, search = mix(hash_rows(inputs, len(rows)), query.seed), choose_search(candidates, column.codec)
+        keys, search = (
+            mix(hash_rows(inputs, len(rows)), query.seed),
+            search_for(query.effort, column.codec, transformer.architecture),
+        )
     else:
         keys, search = draw_keys[rows], DRAW
     firsts, copies = (np.arange(len(rows)),) * 2 if cells.layout.panel else _distinct_rows(keys, inputs)

@@ -24,6 +24,10 @@ class EncodedColumn(Stored):
     read_tokens: int = 0  # how many of the cell's tokens the encoder reads as words
     lookalikes: Lookalikes | None = None
 
+    @property
+    def is_written(self) -> bool:
+        return self.target and self.kind == "text"
+
 
 class Layout(Stored):
     columns: list[EncodedColumn]

@@ -15,6 +15,8 @@ from .workers import side_by_side
 Gradients = Sequence[Tensor]  # one for each of `Optimizer.parameters`
 MOMENTUM = 0.9
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
+NEWTON_SCHULZ_STEPS = 5
+ADAMW_UPDATE_SIZE = 0.2  # its usual root mean square. Muon's update is scaled to it, so that one rate serves both.
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -22,7 +24,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     a, b, c = NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     with training_precision(matrices.device):
-        for _ in range(5):
+        for _ in range(NEWTON_SCHULZ_STEPS):
             gram = x @ x.mT
             x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.float()
@@ -51,7 +53,8 @@ class Optimizer:
         self.groups: dict[torch.Size, list[int]] = defaultdict(list)
         self.others: list[int] = []
         for i, parameter in enumerate(self.parameters):
-            hidden = recipe.modern_optimizer and id(parameter) in linear and not any(n % 16 for n in parameter.shape)
+            # A layer with an odd size reads features or gives logits, and Muon suits neither.
+            hidden = recipe.optimization.muon and id(parameter) in linear and not any(n % 16 for n in parameter.shape)
             (self.groups[wide(parameter).shape] if hidden else self.others).append(i)
         self.momenta = {shape: self.values[0].new_zeros(len(group), *shape) for shape, group in self.groups.items()}
         self.means, self.squares = ([torch.zeros_like(self.values[i]) for i in self.others] for _ in range(2))
@@ -69,8 +72,7 @@ class Optimizer:
         momentum = self.momenta[shape].lerp_(gradients, 1 - MOMENTUM)
         updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
         torch._foreach_mul_(matrices, 1 - rate * self.recipe.weight_decay)
-        # Scaled to the size of an AdamW update, so that one rate serves both.
-        torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * 0.2 * shape[1] ** 0.5)
+        torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * ADAMW_UPDATE_SIZE * shape[1] ** 0.5)
 
     def _adamw(self, shards: Sequence[Gradients], rate: float) -> None:
         adamw(
@@ -83,7 +85,7 @@ class Optimizer:
             fused=True,
             amsgrad=False,
             beta1=0.9,
-            beta2=0.99 if self.recipe.modern_optimizer else 0.999,
+            beta2=self.recipe.optimization.adam_beta2,
             lr=rate,
             weight_decay=self.recipe.weight_decay,
             eps=1e-8,

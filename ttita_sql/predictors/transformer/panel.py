@@ -65,26 +65,27 @@ class Panel(Stored):
 
 
 class Neighbours:
-    """Finds each row's nearest waves among the `anchors`, the rows that have a known target."""
+    """Finds each row's nearest waves among the rows that have a known target."""
 
-    def __init__(self, timeline: Timeline, is_anchor: np.ndarray, values: np.ndarray, known: np.ndarray) -> None:
-        self.entities, self.is_anchor = timeline.entities, is_anchor
-        self.anchors = np.flatnonzero(is_anchor)
-        self.anchor_entities = self.entities[self.anchors]
-        parts = np.stack([values * known, known], 1)[self.anchors]  # [anchors, 2, targets]
+    def __init__(self, timeline: Timeline, has_target: np.ndarray, values: np.ndarray, known: np.ndarray) -> None:
+        self.entities, self.has_target = timeline.entities, has_target
+        self.waves = np.flatnonzero(has_target)
+        self.wave_entities = self.entities[self.waves]
+        parts = np.stack([values * known, known], 1)[self.waves]  # [waves, 2, targets]
         self.running = np.concatenate([np.zeros((1, *parts.shape[1:])), parts.cumsum(0, dtype=np.float64)])
 
     def around(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The waves' rows [B, K], which of them exist, and the entity's means beyond them [B, 2 * targets]."""
-        first, end = spans(self.anchor_entities, self.entities[rows])
-        here, itself = np.searchsorted(self.anchors, rows), self.is_anchor[rows]
-        start = np.maximum(first, np.minimum(here - count // 2, end - itself - count))
+        first, end = spans(self.wave_entities, self.entities[rows])
+        here, own_waves = np.searchsorted(self.waves, rows), np.where(self.has_target[rows], 1, 0)
+        # A window around the row, shifted to stay within its entity. It skips the row's own wave.
+        start = np.maximum(first, np.minimum(here - count // 2, end - own_waves - count))
         picks = start[:, None] + np.arange(count)
-        picks += itself[:, None] & (picks >= here[:, None])
-        present = picks < end[:, None]
-        stop = np.minimum(start + count + itself, end)
-        far = self.running[end] - self.running[stop] + self.running[start] - self.running[first]
-        has_far = far[:, 1] > 0
-        far_means = np.concatenate([far[:, 0] / far[:, 1].clip(min=1) * has_far, has_far], 1)
-        waves = self.anchors[picks * present] if len(self.anchors) else picks * 0
-        return np.where(present, waves, rows[:, None]), present, far_means.astype(np.float32)
+        picks += np.where(picks >= here[:, None], own_waves[:, None], 0)
+        present, stop = picks < end[:, None], np.minimum(start + count + own_waves, end)
+        far_sums, far_counts = (
+            self.running[end] - self.running[stop] + self.running[start] - self.running[first]
+        ).transpose(1, 0, 2)
+        far_means = np.hstack([np.where(far_counts > 0, far_sums / far_counts.clip(min=1), 0), np.sign(far_counts)])
+        found = self.waves[np.where(present, picks, 0)] if len(self.waves) else picks
+        return np.where(present, found, rows[:, None]), present, far_means.astype(np.float32)

@@ -29,11 +29,11 @@ class Prediction(NamedTuple):
 def row_tokens(cells: Cells) -> int:
     """About how many tokens the encoder sees for one row."""
     panel = cells.layout.panel
-    return len(cells.layout.columns) + int(cells.read_limits.sum()) // 2 + (panel.waves if panel else 0)
+    return len(cells.layout.columns) + int(cells.words.read_limits.sum()) // 2 + (panel.waves if panel else 0)
 
 
 def by_length(cells: Cells, rows: np.ndarray, visible: np.ndarray, size: int) -> list[np.ndarray]:
-    order = np.argsort(cells.read_lengths(rows, visible).sum(1), kind="stable")
+    order = np.argsort(cells.words.read_lengths(rows, visible).sum(1), kind="stable")
     count = -(-len(rows) // size)
     # An even number keeps two cores busy to the end.
     return np.array_split(order, count + count % 2 if len(rows) > size / 4 >= 1 else count) if count else []

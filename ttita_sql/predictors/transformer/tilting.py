@@ -18,7 +18,7 @@ RULED_OUT = 0.04
 def design_matrix(cells: Cells, rows: np.ndarray, visible: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     numbers = [i for i, column in enumerate(cells.layout.columns) if isinstance(column.codec, NumberCodec)]
     numbers = numbers if len(numbers) <= MAX_NUMBERS else []
-    values = cells.features[rows][:, [cells.feature_starts[i] for i in numbers]] * visible[:, numbers]
+    values = cells.standardized(numbers)[rows] * visible[:, numbers]
     return np.column_stack([vectors, weakly_shrunk(values)])
 
 

@@ -16,11 +16,15 @@ from .design import design_layout, with_all_rows
 from .devices import choose_device
 from .layout import Layout
 from .loop import Stage, fit
+from .network.shapes import CASES, PADDING
 from .predictor import Transformer
-from .recipe import Recipe, choose_recipe
-from .schedule import FINISHING_STEPS, plan_schedule
+from .presets import choose_recipe
+from .recipe import Recipe
+from .schedule import plan_schedule
 
 MIN_FINISHING_SHARE = 0.04  # fewer held-out rows than this would add nothing to the training rows
+COUNTED_TEXTS = 10_000
+UNSEEN_COUNT = 0.1  # added to the count of every token
 
 
 def train(task: Task) -> Steps[Transformer]:
@@ -30,16 +34,18 @@ def train(task: Task) -> Steps[Transformer]:
     cells = encode_task(task, layout, held_out=~task.split.training(0))
     network = building.build_network(layout, recipe.architecture, task.options.seed)
     training, validation, held_out = _useful_rows(task, cells)
-    if network.decoder is not None and recipe.modern_optimizer:
+    if network.decoder is not None and recipe.optimization.starts_from_frequencies:
         network.decoder.token_shares = _token_shares(cells, task.split.training(0))
-        network.decoder.token_bias.data = network.decoder.token_shares.log()  # training starts from the frequencies
+        network.decoder.token_bias.data = network.decoder.token_shares.log()
     schedule, deadline = plan_schedule(cells, recipe, len(training)), task.deadline
     if _has_second_stage(recipe, training, held_out):
         schedule = schedule.before_finishing()
-        deadline -= FINISHING_STEPS * (deadline - time.monotonic()) if math.isfinite(deadline) else 0
+        deadline -= (
+            recipe.optimization.finishing_share * (deadline - time.monotonic()) if math.isfinite(deadline) else 0
+        )
     stage = Stage(training, validation, schedule, task.options.seed, deadline)
     steps = yield from part_of(fit(network.to(cells.device), cells, recipe, stage), "Training", 0.02, 0.95)
-    transformer = Transformer(layout, recipe.architecture, recipe.joint, building.weights_of(network), steps)
+    transformer = Transformer(layout, recipe.architecture, recipe.reading.joint, building.weights_of(network), steps)
     transformer.networks[cells.device] = network
     yield from part_of(calibrate(transformer, network, cells, task), "Scoring", 0.95, 1)
     return transformer
@@ -82,16 +88,15 @@ def _useful_rows(task: Task, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.n
 
 
 def _has_second_stage(recipe: Recipe, training: np.ndarray, held_out: np.ndarray) -> bool:
-    return recipe.modern_optimizer and len(held_out) > MIN_FINISHING_SHARE * len(training)
+    return recipe.optimization.finishing_share > 0 and len(held_out) > MIN_FINISHING_SHARE * len(training)
 
 
 def _token_shares(cells: Cells, training: np.ndarray) -> torch.Tensor:
     """Each token's share of the text targets."""
     assert cells.layout.tokenizer is not None
-    counts = np.full(cells.layout.tokenizer.size, 0.1)
+    counts = np.full(cells.layout.tokenizer.size, UNSEEN_COUNT)
     for column in cells.layout.targets("text"):
-        rows = np.flatnonzero(training & cells.known[:, column])[:10_000]
-        tokens = cells.answer(column, rows, np.ones(len(rows), bool)).tokens[:, 1:]
-        counts += np.bincount(tokens.cpu().flatten(), minlength=len(counts))
-    counts[0] = 0.1  # padding
+        rows = np.flatnonzero(training & cells.known[:, column])[:COUNTED_TEXTS]
+        counts += np.bincount(cells.words.written(column, rows).ravel() // CASES, minlength=len(counts))
+    counts[PADDING] = UNSEEN_COUNT
     return torch.from_numpy(counts / counts.sum()).float()

@@ -54,7 +54,7 @@ def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_key
         best = _network_pool(drafts, tokenizer, 1)
         return Choice(best.texts, best.signals, np.zeros(len(rows), np.int64))
     pool, others, examples = _network_pool(drafts, tokenizer, REVIEWED), cells.others(column, rows), None
-    if (borrowed := cells.borrowed.get(column)) is not None:
+    if (borrowed := cells.words.borrowed.get(column)) is not None:
         ballots = _usable_ballots(borrowed, rows, wording, others)
         examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)
         pool = _with_lookalikes(pool, ballots)

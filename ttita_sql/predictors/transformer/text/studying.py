@@ -7,7 +7,7 @@ from ...base import Task
 from ...wording import Wording
 from ..layout import EncodedColumn, Layout
 from ..number import NumberCodec
-from ..recipe import Recipe
+from ..recipe import Reading
 from .codec import MAX_WRITTEN_TOKENS, TextCodec
 from .grammar import Grammar
 from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_more_donors
@@ -15,11 +15,11 @@ from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
 
-def study_training_texts(layout: Layout, task: Task, index: int, recipe: Recipe) -> EncodedColumn:
+def study_training_texts(layout: Layout, task: Task, index: int, reading: Reading) -> EncodedColumn:
     column = replace(layout.columns[index])
-    if recipe.lookalikes and layout.worded_inputs:
+    if reading.lookalikes and layout.worded_inputs:
         column.lookalikes = useful_lookalikes(_comparison(layout), task, column.name)
-    if recipe.constrained:
+    if reading.constrained:
         column.codec = _with_wording(layout, task, index, task.split.training(0))
     return column
 

@@ -13,7 +13,7 @@ from ..cells import Cells
 from ..devices import batch_scale, decoding_precision
 from ..network.decoder import Memory
 from ..network.model import Network
-from ..network.shapes import BOUNDARY, Batch, Words
+from ..network.shapes import BOUNDARY, Architecture, Batch, Words
 from ..predicting import by_length
 from ..workers import run_batches
 from .choosing import Choice, Drafts, choose
@@ -25,6 +25,8 @@ from .ranking import rank
 from .sampling import DRAW, GREEDY, Search
 from .spans import Outlines
 from .vocabulary import Vocabulary
+
+CANDIDATES = {"fast": 1, "normal": 22, "best": 96}  # by effort
 
 # The sizes of a batch on a CPU, chosen for speed on the benchmark tables.
 BATCH_CANDIDATES = 2_048
@@ -54,7 +56,12 @@ class Job(NamedTuple):
         return Job(self.column, self.rows[places], self.visible[places], self.keys[places])
 
 
-def choose_search(candidates: int, codec: TextCodec) -> Search:
+def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Search:
+    """The published models decode greedily, whatever the effort."""
+    return _scaled_search(CANDIDATES[effort], codec) if architecture.distributions else GREEDY
+
+
+def _scaled_search(candidates: int, codec: TextCodec) -> Search:
     scaled = round(candidates * (SHORT_TOKENS / max(1, codec.mean_tokens)) ** CANDIDATE_DECAY)
     count = min(candidates, max(candidates // 5, scaled))
     return (
@@ -68,14 +75,16 @@ def write_texts(network: Network, cells: Cells, job: Job, search: Search) -> Ste
     texts, signals, faults = yield from _write(network, cells, job, search)
     faulty = np.flatnonzero(faults)
     if search.candidates == 1 and len(faulty):
-        wider = choose_search(SECOND_CANDIDATES, codec)
+        wider = _scaled_search(SECOND_CANDIDATES, codec)
         if search == DRAW:
             wider = DRAW._replace(candidates=max(2, wider.candidates))
         again = job.take(faulty)
         second = yield from _write(network, cells, again._replace(keys=mix(again.keys)), wider)
         is_better = second.faults < faults[faulty]
         texts[faulty[is_better]], signals[faulty[is_better]] = second.texts[is_better], second.signals[is_better]
-    return pa.array(texts, TEXT), np.column_stack([signals, cells.likeness(job.column, job.rows) / LIKENESS_UNIT])
+    return pa.array(texts, TEXT), np.column_stack(
+        [signals, cells.words.likeness_of(job.column, job.rows) / LIKENESS_UNIT]
+    )
 
 
 def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Choice]:
@@ -111,7 +120,7 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
 def _batch_size(cells: Cells, codec: TextCodec, search: Search) -> int:
     scale = batch_scale(cells.device)
     sequences = min(BATCH_CANDIDATES, CACHE_TOKENS // (codec.long_tokens + SHORT_TOKENS)) * scale
-    remembered_rows = MEMORY_TOKENS * scale // (SHORT_TOKENS + int(cells.read_limits.sum()))
+    remembered_rows = MEMORY_TOKENS * scale // (SHORT_TOKENS + int(cells.words.read_limits.sum()))
     return max(1, min(sequences // search.candidates, remembered_rows))
 
 
@@ -132,5 +141,5 @@ def _withheld(cells: Cells, job: Job, words: Words, outlines: Outlines) -> np.nd
     pieces, columns, positions = (part.cpu().numpy() for part in (words.tokens, words.columns, words.positions))
     limits = np.array([column.read_tokens for column in cells.layout.columns])
     is_cut_short = (positions == limits[columns] - 1) & (pieces != BOUNDARY)
-    is_other_thing = cells.likeness(job.column, job.rows) < SAME_THING
+    is_other_thing = cells.words.likeness_of(job.column, job.rows) < SAME_THING
     return np.asarray(is_cut_short | (is_other_thing[:, None] & (columns == job.column) & outlines.has_digit[pieces]))
