@@ -222,3 +222,8 @@ def test_details_give_way_to_placeholders():
 
 def test_a_card_number_is_never_ordinary():
     assert set(cleaned(["Paid with 4111 1111 1111 1111 today"] * ROWS)) == {"Paid with today"}
+
+
+def test_a_long_number_takes_the_rest_of_its_code_with_it():
+    texts = pa.array(["Violet ess415213vio folder"], pa.large_string())
+    assert Privacy.fit(texts, {}).keep_own_details(texts, []).to_pylist() == ["Violet folder"]

@@ -34,7 +34,7 @@ def score_rows(
     In a series those rows are hidden all at once, so the mask should leave their neighbours out.
     """
     source = known_table(model.columns, bind_columns(model, table, targets))
-    timeline = model.series and model.series.sort(measured(source, model.columns))
+    timeline = model.series.sort(measured(source, model.columns)) if model.series else None
     rows = timeline.order if timeline else np.arange(len(table))
     truth = Sample(rows, rows, timeline).of(source, model.series)
     rehearsals = rehearse_on(

@@ -79,7 +79,8 @@ def _fit_intervals(
         ]
         low, high = np.concatenate(ends, axis=1)
         covered.append((low <= truth) & (truth <= high))
-    filled, levels = np.concatenate(fills), {}
+    filled = np.concatenate(fills)
+    levels: dict[float, float] = {}  # by the middle fill of each part
     for part in np.array_split(np.argsort(filled, kind="stable"), 3 if len(filled) >= 3 * MIN_THIRD_CELLS else 1):
         shares = (np.array(covered)[:, part].sum(1) + PRIOR_CELLS * INTERVAL_LEVELS) / (len(part) + PRIOR_CELLS)
         levels.setdefault(float(filled[part[len(part) // 2]]), float(np.interp(COVERAGE, shares, INTERVAL_LEVELS)))

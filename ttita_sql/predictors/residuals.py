@@ -105,7 +105,7 @@ def _residuals(guesses: Guesses, truth: np.ndarray) -> np.ndarray:
 
 def _quantiles(residuals: np.ndarray) -> np.ndarray:
     """Weibull's positions give a new cell, not one of these, the stated chance of falling below a quantile."""
-    return np.quantile(residuals if len(residuals) else np.zeros(1), LEVELS, method="weibull")
+    return np.asarray(np.quantile(residuals if len(residuals) else np.zeros(1), LEVELS, method="weibull"))
 
 
 def _point_masses(truth: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 The same filter runs twice: on training targets, so that the model does not learn them, and on fills.
 """
 
+import string
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -23,6 +24,7 @@ from .values import as_text, is_string, most_common
 PLACEHOLDERS = {"name": "[name]", "email": "[email]", "link": "[link]", "address": "[address]", "iban": "[account]"}
 PHONE_PLACEHOLDER = "[phone]"
 MAX_LABEL_WORDS = 6
+CODE_CHARACTERS = string.ascii_letters + string.digits
 
 
 class Privacy(Stored):
@@ -90,6 +92,8 @@ class Privacy(Stored):
             for detail in reversed(foreign):
                 before, after = cleaned[: detail.start], cleaned[detail.end :]
                 placeholder = _placeholder(detail) if self.leaves_placeholders else ""
+                if self.leaves_placeholders and detail.kind == "number":
+                    before, after, placeholder = _without_rest_of_code(before, after, placeholder)
                 cleaned = (before + placeholder if placeholder else before.removesuffix(" ")) + after
         return text if cleaned == text else cleaned.strip()
 
@@ -101,6 +105,12 @@ def _is_own(detail: Detail, own: str) -> bool:
         return detail.identity.split(".")[-2] in own.lower()
     # Whole details only: ann@example.com is somebody else's, though it is part of joann@example.com.
     return any(detail.identity == other.identity for other in contacts.find_details(own))
+
+
+def _without_rest_of_code(before: str, after: str, placeholder: str) -> tuple[str, str, str]:
+    """A number inside a code such as 'ess415213vio' takes the whole code with it, or a new word would be left."""
+    trimmed = before.rstrip(CODE_CHARACTERS), after.lstrip(CODE_CHARACTERS)
+    return (before, after, placeholder) if trimmed == (before, after) else (*trimmed, "")
 
 
 def _placeholder(detail: Detail) -> str:
