@@ -37,6 +37,6 @@ def importance(call: Call, source: Source) -> Steps[Rows]:
         options = TrainOptions.parse(version.summary["options"] | {"device": asked.device})
         part = Part(history.registry.load(version.id), targets)
         rows += yield from on_compute_thread(
-            column_importance(part, table, source.sql_types, version.summary["columns"], options)
+            column_importance(part, table, source.sql_types, version.summary["columns"], options, call.may_download())
         )
     return rows

@@ -109,7 +109,9 @@ def _has_become_worse(registry: Registry, version: Version, plan: TrainingPlan, 
     among = is_new & (uniform(plan.keys) < share)
     if among.sum() < FEWEST_NEW_ROWS:
         return False
-    scores = yield from score_rows(model, source.table(), version.targets, among, plan.options.device)
+    scores = yield from score_rows(
+        model, source.table(), version.targets, among, plan.options.device, plan.may_download
+    )
     return any(_is_worse(scores[row["target"]], row) for row in version.summary["targets"] if row["target"] in scores)
 
 

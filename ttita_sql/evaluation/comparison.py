@@ -79,7 +79,7 @@ def compare_methods(
     gappy = pa.table(known.columns)
     # Unrounded, as the methods are compared by their squared errors.
     filling = FillOptions(effort=options.effort, seed=options.seed, device=options.device, rounded=False)
-    request = Request(filling, hidden)
+    request = Request(filling, hidden, may_download=may_download)
     ours = yield from part_of(fill([Part(model, targets)], gappy, request), "Imputing", 0.7, 0.75)
     theirs = yield from part_of(predictor_fills(model, trained.task, gappy, request), "Scoring baselines", 0.75, 0.9)
     timeline = model.series.sort(known) if model.series else None

@@ -25,7 +25,12 @@ MAX_ROWS = 1_000
 
 
 def column_importance(
-    part: Part, table: pa.Table, sql_types: Mapping[str, str], columns: list[str], options: TrainOptions
+    part: Part,
+    table: pa.Table,
+    sql_types: Mapping[str, str],
+    columns: list[str],
+    options: TrainOptions,
+    may_download: bool,
 ) -> Steps[list[dict[str, Any]]]:
     """`columns` and `options` are the training's. On the same table they give the rows that it held out."""
     model = part.model
@@ -51,7 +56,7 @@ def column_importance(
     for done, blanked in enumerate([None, *inputs]):
         share = done / (1 + len(inputs))
         scores[blanked] = yield from part_of(
-            score_rehearsals(model, truth, rehearsals, filling, blanked), "Scoring", share, share
+            score_rehearsals(model, truth, rehearsals, filling, may_download, blanked), "Scoring", share, share
         )
     results = []
     for target, whole in scores[None].items():

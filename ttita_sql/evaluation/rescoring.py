@@ -27,7 +27,7 @@ def rehearse_on(
 
 
 def score_rows(
-    model: Model, table: pa.Table, targets: Sequence[str], among: np.ndarray, device: str = "auto"
+    model: Model, table: pa.Table, targets: Sequence[str], among: np.ndarray, device: str, may_download: bool
 ) -> Steps[dict[str, Scored]]:
     """Hides the targets' known cells in the rows `among` the mask, and scores their fills.
 
@@ -40,4 +40,6 @@ def score_rows(
     rehearsals = rehearse_on(
         model, truth, targets, among[rows], {name: ~source.is_known(name) for name in source.columns}
     )
-    return (yield from score_rehearsals(model, truth, rehearsals, FillOptions(device=device, rounded=False)))
+    return (
+        yield from score_rehearsals(model, truth, rehearsals, FillOptions(device=device, rounded=False), may_download)
+    )

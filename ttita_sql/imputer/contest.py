@@ -111,11 +111,13 @@ def _errors(column: Column, estimates: list, truth: np.ndarray, turn: float | No
 def _importance(column: Column, truth: np.ndarray, best_errors: np.ndarray, is_anchored: bool) -> np.ndarray:
     """Where sizes differ greatly, relative errors count as much as absolute ones. Else a few large rows would decide."""
     scale, equal = column.scale, np.ones(len(truth))
-    if scale is None or scale.low <= 0 or column.kind != "number":
+    if scale is None or column.kind != "number" or not (is_anchored or scale.low > 0):
         return equal
-    sizes = (truth / scale.unit + best_errors * scale.deviation).clip(scale.low, scale.high)
-    small, large = np.quantile(sizes, [0.05, 0.95])
+    sizes = np.abs((truth / scale.unit + best_errors * scale.deviation).clip(scale.low, scale.high))
+    small, large = np.quantile(sizes[sizes > 0] if sizes.any() else equal, [0.05, 0.95])
     if large < WIDE_RANGE * small and not is_anchored:
         return equal
-    squares, relative = best_errors**2 + TINY, (small / sizes.clip(min=small / WIDE_RANGE)) ** 2
+    # Where a column holds zeros or changes its sign, a size near zero says nothing of the error to expect.
+    least = small / WIDE_RANGE if scale.low > 0 else max(small, np.median(np.abs(best_errors)) * scale.deviation)
+    squares, relative = best_errors**2 + TINY, (small / sizes.clip(min=least)) ** 2
     return np.asarray(equal + relative * squares.mean() / max((squares * relative).mean(), TINY))

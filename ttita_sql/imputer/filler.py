@@ -21,6 +21,7 @@ from .fills import Filled, gather, overlay
 from .settling import Cells, Draw
 
 Evidences = Mapping[tuple[str, ...], Evidence]  # by lookup, what the source's own rows say
+MOST_DERIVED_STEPS = 8  # wider bounds are those of other rules, which say nothing of a derived value's error
 
 
 class Filler:
@@ -46,7 +47,7 @@ class Filler:
             target: mask.copy() for target, mask in {**asked, **(stepping_stones or {})}.items()
         }  # still to fill
         self.completed = table  # with every fill so far
-        # Predictors also read exact fills. They read estimates only in a draw, where each is to depend on those before.
+        self.certain = table  # with the exact fills, and in a draw with all, as each is to depend on those before
         self.readable = measured(table, model.columns)
         self.ties = model.rules.tied()
         self.tied = [target for group in self.ties for target in group]
@@ -76,15 +77,23 @@ class Filler:
         for target, derived in self.model.rules.derive(self.completed, self.open, self.evidence).items():
             rows = np.flatnonzero(to_mask(derived.values.is_valid()))
             values = derived.values.take(rows)
-            ends = values if self.model.columns[target].is_numeric else pa.nulls(len(rows), values.type)
-            filled = Filled(
-                values,
-                pa.array(derived.confidence[rows], pa.float64()),
-                ends,
-                ends,
-                derived.method.take(rows).cast(TEXT),
-            )
+            method, confidence = derived.method.take(rows).cast(TEXT), pa.array(derived.confidence[rows], pa.float64())
+            filled = Filled(values, confidence, *self._derived_interval(target, rows, values), method)
             self._record(target, rows, filled, is_exact=True)
+
+    def _derived_interval(self, target: str, rows: np.ndarray, values: pa.Array) -> list[pa.Array]:
+        """Both ends are the value itself, unless rounded inputs leave a formula a step or two of room."""
+        grid = self.model.columns[target].grid
+        if grid is None or not self.options.details:
+            return [pa.nulls(len(rows), values.type)] * 2
+        if not (grid.is_plain and grid.step):
+            return [values, values]
+        numbers, (low, high) = grid.measure(values), self.model.rules.bounds(self.completed, target, rows)
+        is_narrow = high - low <= MOST_DERIVED_STEPS * grid.step
+        lowest, highest = (grid.round(np.where(is_narrow, end, np.nan), low, high) for end in (low, high))
+        is_wider = lowest < numbers - grid.step / 2, highest > numbers + grid.step / 2
+        ends = zip((lowest, highest), is_wider, strict=True)
+        return [pc.if_else(pa.array(wider), grid.values(end, values.type, rounded=True), values) for end, wider in ends]
 
     def _needs_estimate(self, target: str) -> np.ndarray:
         """The rows in which the target is asked for, or one that rules tie to it."""
@@ -122,7 +131,7 @@ class Filler:
     def _settle(self, target: str, rows: np.ndarray, estimate: Any) -> Filled:
         implied = self._implied(target, rows)
         filled = Cells(
-            self.model, target, rows, self.completed, self.readable, implied, self.options, self.draw
+            self.model, target, rows, self.completed, self.certain, self.readable, implied, self.options, self.draw
         ).settle(estimate)
         if (entities := self._entities_if_constant(target)) is None:
             return filled
@@ -134,7 +143,11 @@ class Filler:
         implied = pa.nulls(len(rows), column.type)
         if self.has_estimates and target in self.tied:
             derived = self.model.rules.derive(self.completed, {target: self.open[target]}).get(target)
-            implied = implied if derived is None else derived.values.take(rows)
+            if derived is not None:
+                implied = derived.values.take(rows)
+                if self.model.columns[target].is_numeric and not self.options.rounded and self.draw is None:
+                    # The number that goes with the likeliest key is not the expected one.
+                    implied = pc.if_else(pc.equal(derived.method.take(rows), "lookup"), None, implied)
         if (entities := self._entities_if_constant(target)) is not None:
             known = np.flatnonzero(self.completed.is_known(target))
             donors = pc.index_in(pa.array(entities[rows]), pa.array(entities[known]))
@@ -156,9 +169,10 @@ class Filler:
         if target in self.asked:
             shown = np.flatnonzero(self.asked[target][rows])
             self.found[target].append((rows, filled) if len(shown) == len(rows) else (rows[shown], filled.take(shown)))
-        is_readable = is_exact or self.draw is not None
-        if len(rows) and (is_readable or target in self.model.rules.columns):
+        is_certain = is_exact or self.draw is not None
+        if len(rows) and (is_certain or target in self.model.rules.columns):
             column = {target: overlay(self.completed[target], rows, filled.value)}
             self.completed, self.has_estimates = self.completed.replacing(column), self.has_estimates or not is_exact
-            if is_readable:
+            if is_certain:
+                self.certain = self.certain.replacing(column)
                 self.readable = self.readable.replacing(measured(Table(column), self.model.columns).columns)

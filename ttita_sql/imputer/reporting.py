@@ -35,16 +35,16 @@ def report_targets(model: Model, task: Task, truth: Table, outcome: Outcome) -> 
     choices = outcome.choices
     rehearsals = rehearse(task, task.split.test)
     rules = model.rules.relearned(truth.hiding(dict.fromkeys(task.targets, task.split.test)))
-    ours = yield from score_rehearsals(replace(model, rules=rules), truth, rehearsals, options)
+    ours = yield from score_rehearsals(replace(model, rules=rules), truth, rehearsals, options, task.may_download)
 
     simple_targets = dict(model.targets)
     for name, choice in choices.items():
         simple_targets[name] = replace(model.targets[name], blend=Blend({choice.baseline: 1.0}, choice.baseline))
     simple_model = replace(model, targets=simple_targets, rules=Rules())
-    plain = yield from score_rehearsals(simple_model, truth, rehearsals, options)
+    plain = yield from score_rehearsals(simple_model, truth, rehearsals, options, task.may_download)
     looked_up = {lookup[0] for lookup in rules.source_lookups()}
     with_rules = (
-        (yield from score_rehearsals(replace(simple_model, rules=rules), truth, rehearsals, options))
+        (yield from score_rehearsals(replace(simple_model, rules=rules), truth, rehearsals, options, task.may_download))
         if looked_up
         else {}
     )

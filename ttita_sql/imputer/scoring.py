@@ -25,7 +25,12 @@ class Scored(NamedTuple):
 
 
 def score_rehearsals(
-    model: Model, table: Table, rehearsals: Sequence[Rehearsal], options: FillOptions, blanked: str | None = None
+    model: Model,
+    table: Table,
+    rehearsals: Sequence[Rehearsal],
+    options: FillOptions,
+    may_download: bool,
+    blanked: str | None = None,
 ) -> Steps[dict[str, Scored]]:
     """`table` holds the truth. The column `blanked` is missing in every row."""
     scores = {}
@@ -36,7 +41,9 @@ def score_rehearsals(
         stepping_stones = {
             name: ~staged.is_known(name) for name in model.rules.columns if name in model.targets and name != blanked
         }
-        fills = yield from Filler(model, staged, asked, options, stepping_stones=stepping_stones).run()
+        fills = yield from Filler(
+            model, staged, asked, options, stepping_stones=stepping_stones, may_download=may_download
+        ).run()
         for target, rows in rehearsal.rows.items():
             filled, truth = fills[target].take(rows), table[target].take(rehearsal.originals(target))
             if (scored := _score(model, target, filled.value, truth)) is not None:

@@ -31,8 +31,9 @@ class Cells:
     model: Model
     target: str
     rows: np.ndarray
-    completed: Table  # with the fills so far, as rules read it
-    readable: Table  # as predictors read it
+    completed: Table  # with every fill so far, whose rules this fill must keep
+    certain: Table  # without the best guesses among those, which must not make this fill look surer than it is
+    readable: Table  # the same, as predictors read it
     implied: pa.Array  # what the row's earlier fills determine, and else NULL
     options: FillOptions
     draw: Draw | None
@@ -52,14 +53,13 @@ class Cells:
     def _settle_numbers(self, estimate: NumberEstimate) -> Filled:
         column, fitted = self.model.columns[self.target], self.model.targets[self.target].calibration
         assert column.grid is not None and column.scale is not None and fitted is not None
-        grid, (low, high) = column.grid, self._bounds()
+        grid, (low, high) = column.grid, self._bounds(self.completed)
         if self._needs_spread() and (is_new := self._has_unseen_key()).any():
             learned, usual = estimate, self._constant()
             estimate = NumberEstimate(
                 learned.means, lambda key: usual.distribute(key).where(is_new, learned.distribute(key))
             )
-        estimate = estimate.within(low, high)
-        numbers = self._pick(estimate)
+        numbers = self._pick(estimate.within(low, high))
         numbers = grid.round(numbers, low, high) if self.options.rounded else numbers
         if self.options.rounded and grid.is_plain:  # a quantity must divide its total, if the price is to follow
             on_grid = partial(grid.round, low=low, high=high)
@@ -68,6 +68,8 @@ class Cells:
         if not self.options.needs_confidence:
             return self._filled(values)
         numbers = np.where(to_mask(self.implied.is_valid()), grid.measure(self.implied), numbers)
+        low, high = self._bounds(self.certain)
+        estimate = estimate.within(low, high)
         shifts, ends = self._possible_shifts(), calibration.interval(fitted, column, estimate, numbers)
         if shifts.any():
             ends = (ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit).clip(low, high)
@@ -80,16 +82,13 @@ class Cells:
     def _settle_labels(self, estimate: LabelEstimate) -> Filled:
         labels, fitted = self.model.columns[self.target].labels, self.model.targets[self.target].calibration
         assert labels is not None and fitted is not None
-        if self.target in self.model.rules.columns:
-            every_label = labels.decode(np.arange(len(labels)), self.implied.type)
-            if (allowed := self.model.rules.allowed(self.completed, self.target, self.rows, every_label)) is not None:
-                estimate = estimate.within(allowed)
-        indexes = self._pick(estimate)
+        indexes = self._pick(self._allowed(estimate, self.completed))
         values = pc.coalesce(self.implied, labels.decode(indexes, self.implied.type))
         if not self.options.needs_confidence:
             return self._filled(values)
         implied = labels.encode(self.implied)
         indexes = np.where(implied >= 0, implied, indexes)
+        estimate = self._allowed(estimate, self.certain)
         confidence = calibration.confidence(fitted, estimate, indexes) * drift.doubt(self._possible_shifts())
         if (is_new := self._has_unseen_key()).any():  # the other cells may still tell, so the two count alike
             confidence = np.where(is_new, (confidence + self._constant().confidence(indexes)) / 2, confidence)
@@ -105,10 +104,10 @@ class Cells:
         key = mix(mix(np.array([salt], np.uint64), self.options.seed), self.draw.number)
         return estimate.draw(uniform(mix(self.draw.keys[self.rows], salt)), key)
 
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+    def _bounds(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """On the grid's scale. Where rules and series disagree, the upper bound holds."""
         grid, series = self.model.columns[self.target].grid, self.model.series
-        low, high = self.model.rules.bounds(self.completed, self.target, self.rows)
+        low, high = self.model.rules.bounds(table, self.target, self.rows)
         if grid is not None and not grid.is_plain:
             low, high = (grid.measure(pa.array(end, mask=np.isinf(end))) for end in (low, high))
             low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
@@ -117,12 +116,19 @@ class Cells:
             low, high = np.maximum(low, earlier), np.minimum(high, later)
         return np.minimum(low, high), high
 
+    def _allowed(self, estimate: LabelEstimate, table: Table) -> LabelEstimate:
+        labels, rules = self.model.columns[self.target].labels, self.model.rules
+        if labels is None or self.target not in rules.columns:
+            return estimate
+        allowed = rules.allowed(table, self.target, self.rows, labels.decode(np.arange(len(labels)), self.implied.type))
+        return estimate if allowed is None else estimate.within(allowed)
+
     def _needs_spread(self) -> bool:
         return self.options.needs_confidence or self.draw is not None
 
     def _has_unseen_key(self) -> np.ndarray:
         """Predictors have learned the target by heart from its key, so their certainty does not carry over to a new one."""
-        return self.model.rules.has_unseen_key(self.completed, self.target, self.rows)
+        return self.model.rules.has_unseen_key(self.certain, self.target, self.rows)
 
     def _constant(self) -> Any:
         return self.model.predictors["constant"].folds[0][self.target].estimate(len(self.rows))

@@ -70,15 +70,14 @@ class NumberEstimate:
 
     def within(self, low: np.ndarray, high: np.ndarray) -> "NumberEstimate":
         """Given that each cell lies within its bounds, which are infinite where it has none."""
-        is_bounded = np.isfinite(low) | np.isfinite(high)
-        if not is_bounded.any():
+        if not (np.isfinite(low) | np.isfinite(high)).any():
             return self
-        cut = self.histogram.within(low, high)
-        # The mean may be a blend's and the histogram one predictor's, so the mean moves as far as the histogram's does.
-        moved = (self.means + cut.mean() - self.histogram.mean()).clip(low, high)
+        # A mean that keeps its bounds has learned them from the same rows, so moving it would count them twice.
+        is_outside, means = (self.means < low) | (self.means > high), self.means
+        if is_outside.any():
+            means = np.where(is_outside, self.histogram.within(low, high).mean().clip(low, high), means)
         return NumberEstimate(
-            np.where(is_bounded, moved, self.means),
-            lambda key: cut if key is None else self.distribute(key).within(low, high),
+            means, lambda key: (self.histogram if key is None else self.distribute(key)).within(low, high)
         )
 
     def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> "NumberEstimate":
