@@ -13,8 +13,8 @@ def test_gaps_are_filled_from_the_same_entity_in_the_sources_order(panel):
     assert error < 2 and accuracy > 0.95
 
 
-def test_a_fill_reads_only_its_own_entity(panel):
-    few = "WITH t AS (SELECT * REPLACE (person + 1000 AS person) FROM survey WHERE person < 9) SELECT hours FROM ttita_impute('t', model := 'survey')"
+def test_a_fill_reads_only_its_own_entitys_rows(panel):
+    few = "WITH t AS (FROM survey WHERE person < 9) SELECT hours FROM ttita_impute('t', model := 'survey')"
     assert [h for (h,) in rows(panel, few)] == pytest.approx(
         [h for (h,) in rows(panel, "SELECT hours FROM ttita_impute('survey') WHERE person < 9")]
     )

@@ -44,6 +44,9 @@ class Series(Stored):
     entity: str | None  # None where the table is one series
     period: str
     declared: bool
+    # A column that divides the period further, as a month does a year, and how much of a period each unit of it is.
+    subperiod: str | None = None
+    subperiod_unit: float = 0.0
     step: float = 1.0  # the usual time between an entity's rows
     support: int = 0  # rows of the training that had a place in the series
     holds: float = 1.0  # their share of all rows
@@ -54,7 +57,7 @@ class Series(Stored):
 
     @property
     def names(self) -> list[str]:
-        return [self.period] if self.entity is None else [self.entity, self.period]
+        return [name for name in (self.entity, self.period, self.subperiod) if name is not None]
 
     def sort(self, table: "Table") -> Timeline:
         """A declared series refuses a NULL or repeated period. In a found one, such a row is an entity by itself."""
@@ -98,6 +101,8 @@ class Series(Stored):
     def times(self, table: "Table") -> np.ndarray:
         """Each row's period as a number, with NaN where the period or the entity is unknown."""
         times = as_times(table[self.period])
+        if self.subperiod is not None:
+            times = times + self.subperiod_unit * as_times(table[self.subperiod])
         is_placed = np.isfinite(times)
         if self.entity is not None:
             is_placed &= ~to_mask(table[self.entity].is_null(nan_is_null=True))
@@ -146,7 +151,7 @@ class Series(Stored):
     def listing(self) -> list[tuple[str | None, str, str, int, float, bool]]:
         """Rows for ttita_rules: target, kind, rule, support, holds and declared."""
         partition = "" if self.entity is None else f"PARTITION BY {_quoted(self.entity)} "
-        window = f"{partition}ORDER BY {_quoted(self.period)}"
+        window = f"{partition}ORDER BY {', '.join(_quoted(name) for name in self.names if name != self.entity)}"
         rows: list[tuple[str | None, str, str, int, float, bool]]
         rows = [(None, "series", window, self.support, self.holds, self.declared)]
         for name, total in self.totals.items():

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ import pyarrow.compute as pc
 from .column_names import name_words
 from .series import as_times
 from .table import Table
-from .values import as_numbers, is_number, is_string
+from .values import SECONDS_PER_DAY, as_numbers, is_number, is_string
 
 LEAST_PLACED = 0.9  # the share of rows that need an entity and a period of their own
 LEAST_DENSITY = 0.1  # the share of all entities' periods that the rows of a panel fill
 LEAST_UNEVEN_DENSITY = 0.25  # likewise where the periods are not evenly spaced, as visits after 1, 2, 4 and 8 weeks
 FEWEST_ENTITIES_AT_ONCE = 2.5  # on average, for uneven periods to be a schedule that entities share
 MAX_PERIODS, MAX_ENTITIES = 24, 24
+LEAST_DIVIDED_DENSITY = 0.6
+MAX_PERIOD_PARTS, MOST_SUBPERIODS = 5, 1_440
 MAX_ROWS = 10_000
 YEARS = (1500, 2200)
 TIME_NAME = re.compile(
@@ -38,6 +40,9 @@ class Period(NamedTuple):
     size: int
     is_time: bool  # by its type, its name or its values, where any other number could be an amount
     is_even: bool  # whether most of its steps are the same
+    distinct: np.ndarray  # its values in order
+    subperiod: str | None = None  # as in `Series`
+    subperiod_unit: float = 0.0
 
 
 class Candidate(NamedTuple):
@@ -62,6 +67,7 @@ def find_candidates(table: Table, kinds: Mapping[str, str]) -> list[Candidate]:
     names = [name for name in kinds if kinds[name] != "other"]
     names = [name for name in names if table[name].null_count <= (1 - LEAST_PLACED) * len(table)]
     periods = [period for name in names if (period := _as_period(name, table[name], kinds[name]))]
+    periods = [*_divided_periods(periods), *periods]
     periods = sorted(periods, key=lambda period: (not period.is_time, not period.is_even))[:MAX_PERIODS]
     if not periods:
         return []
@@ -71,7 +77,7 @@ def find_candidates(table: Table, kinds: Mapping[str, str]) -> list[Candidate]:
     for period in periods:
         # The rows of a few whole periods show repeats as well as all rows do.
         rows = np.flatnonzero(period.codes % -(-len(table) // MAX_ROWS) == 0)
-        for entity in None, *(entity for entity in entities if entity.name != period.name):
+        for entity in None, *(entity for entity in entities if entity.name not in (period.name, period.subperiod)):
             candidate = Candidate(entity, period)
             if candidate.density <= 1 / LEAST_PLACED and (period.is_time or candidate.is_regular):
                 slots = period.codes[rows] + (entity.codes[rows] * len(table) if entity else 0)
@@ -101,7 +107,26 @@ def _as_period(name: str, column: pa.Array, kind: str) -> Period | None:
     is_time = kind == "time" or not is_number(column.type) or is_year or bool(TIME_NAME.search(name_words(name)))
     if not is_time and len(distinct) < 3:
         return None
-    return Period(name, np.where(is_known, np.searchsorted(distinct, times), -1), len(distinct), is_time, is_even)
+    return Period(
+        name, np.where(is_known, np.searchsorted(distinct, times), -1), len(distinct), is_time, is_even, distinct
+    )
+
+
+def _divided_periods(periods: list[Period]) -> Iterator[Period]:
+    """A year and a month, or a date and an hour: pairs of times in which most combinations occur."""
+    scheduled = [period for period in periods if period.is_time and period.is_even][:MAX_PERIOD_PARTS]
+    for whole, part in permutations(scheduled, 2):
+        first, last = part.distinct[[0, -1]]
+        counts_from_start = 0 <= first <= max(1, part.distinct[1] - first)
+        if not counts_from_start or last > SECONDS_PER_DAY or not 3 <= part.size <= MOST_SUBPERIODS:
+            continue
+        is_known = (whole.codes >= 0) & (part.codes >= 0)
+        slots, codes = np.unique((whole.codes * part.size + part.codes)[is_known], return_inverse=True)
+        if len(slots) >= LEAST_DIVIDED_DENSITY * whole.size * part.size:
+            unit = np.median(np.diff(whole.distinct)) / (last - first + np.median(np.diff(part.distinct)))
+            placed = np.full(len(is_known), -1)
+            placed[is_known] = codes
+            yield Period(whole.name, placed, len(slots), True, True, slots, part.name, float(unit))
 
 
 def _entities(table: Table, names: list[str], kinds: Mapping[str, str]) -> Iterator[Entity]:

@@ -33,7 +33,9 @@ def find_series(table: Table, kinds: Mapping[str, str], targets: Sequence[str]) 
         is_scheduled = candidate.is_regular and period.is_time
         if has_schedule and not is_scheduled:
             break
-        series = Series(entity.name if entity else None, period.name, declared=False)
+        series = Series(entity.name if entity else None, period.name, False, period.subperiod, period.subperiod_unit)
+        if best is not None and best.subperiod is not None and series.entity in (best.period, best.subperiod):
+            continue  # each month as an entity of its own may be smoother, but the whole series has that as its cycle
         entities = entity.codes if entity else np.zeros(len(table), np.int64)
         rows = _sample_in_order(entities, period.codes)
         sample, entities = table.take(rows), entities[rows]
