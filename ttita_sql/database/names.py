@@ -2,10 +2,6 @@
 
 import re
 
-from sqlglot import Dialect
-
-DUCKDB = Dialect.get_or_raise("duckdb")
-
 
 def quote(*parts: str) -> str:
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

@@ -12,10 +12,6 @@ import duckdb
 from ..options import options_of
 from .sessions import open_session
 
-OPTION_GROUPS = {
-    "training": "features exclude kinds missing_values entity period effort preset options max_seconds seed device",
-    "filling": "version details min_confidence fill_where effort seed device",
-}
 CELLS = "STRUCT(value VARCHAR, confidence DOUBLE, low VARCHAR, high VARCHAR, method VARCHAR)[]"
 POOLED = "STRUCT(estimate DOUBLE, std_error DOUBLE, df DOUBLE, low DOUBLE, high DOUBLE, missing_information DOUBLE)"
 

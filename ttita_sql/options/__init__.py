@@ -5,7 +5,7 @@ classes here. Fields stand in the order of the SQL functions' positional paramet
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, NamedTuple, Self, get_args
 
@@ -26,7 +26,6 @@ from .value_types import (
     VALUES,
     ValueType,
     one_of,
-    real_number,
     struct_of,
     whole_number,
 )
@@ -190,12 +189,3 @@ def options_of(function: str) -> list[Option]:
     """The options of one SQL function, named without `ttita_`, in the order of its parameters."""
     declared = [*declarations(TrainOptions).values(), *declarations(FillOptions).values()]
     return [option for option in declared if function in option.functions]
-
-
-Check = Callable[[str, Any], Any]
-flag = FLAG.check
-
-
-def number(low: float, high: float | None = None, whole: bool = False) -> Check:
-    """The check of one hyperparameter."""
-    return (whole_number(int(low), None if high is None else int(high)) if whole else real_number(low, high)).check
