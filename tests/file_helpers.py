@@ -23,6 +23,6 @@ def convert(source, output, fills=None, **flags):
         con.execute(f"CREATE TEMP TABLE {formats.FILLED} AS FROM {file.rows_to_fill}")
         for name, value in (fills or {}).items():
             con.execute(f'UPDATE {formats.FILLED} SET "{name}" = {value} WHERE "{name}" IS NULL')
-        formats.restore_totals(con, file, None)
+        formats.restore_aside(con, file, None)
         formats.write_file(con, file, output)
     return output

@@ -1,7 +1,12 @@
 import csv
+import itertools
+import math
 import os
+import re
 import shlex
 import sys
+from datetime import date, timedelta
+from xml.etree import ElementTree
 
 import duckdb
 import pytest
@@ -189,3 +194,21 @@ def test_the_report_is_self_contained_and_escapes_text(ttita, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "&lt;img" in page and "gradient_boosting" in page
     assert not any(markup in page for markup in ("<script", "<img", "<link", "://"))
+
+
+def test_the_report_shows_shared_gaps_rules_methods_and_the_series(ttita, tmp_path):
+    def row(day):
+        level = 100 + 30 * math.sin(day / 9)
+        readings = "," if day % 40 in (20, 21, 22) else f"{level:.1f},{level / 2 + day % 3:.1f}"
+        return f"{date(2020, 1, 1) + timedelta(day)},{readings},{day % 7},{'' if day % 11 == 5 else day % 7 * 3}"
+
+    (tmp_path / "in.csv").write_text("\n".join(["day,level,flow,staff,cost", *map(row, range(120))]))
+    assert "Wrote" in ttita("report", "in.csv", "--effort=fast")
+    page = (tmp_path / "report.html").read_text()
+    text = " ".join(re.sub("<[^>]*>", " ", page).split())
+    assert "level and flow are missing in exactly the same rows" in text
+    assert "11 cells filled, 11 by formula" in text and "cost = 3 * staff" in text and "<td>formula</td>" in page
+    plot = ElementTree.fromstring(re.search("(?s)<svg.*?</svg>", page)[0])
+    assert len(plot.findall("rect")) == 3 and len(plot.findall("circle[@r='3']")) == 9
+    heights = [float(point.get("cy")) for point in plot.findall("circle")]
+    assert len(heights) == 120 and max(abs(a - b) for a, b in itertools.pairwise(heights)) < 15

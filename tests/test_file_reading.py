@@ -57,6 +57,7 @@ STYLES = {
     "a note below": CLEAN + "\nSource: our survey\n",
     "a row of totals": CLEAN + "Total,180,1000.00,\n",
     "totals with no label": CLEAN + ",180,,\n",
+    "a row of units": CLEAN.replace("day\n", "day\n,m²,$,\n"),
     "NA": CLEAN.replace(",,", ",NA,"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in LINES),
     "year first": with_days("%Y/%m/%d"),

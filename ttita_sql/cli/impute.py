@@ -19,7 +19,7 @@ from ..files import atomic_output
 from ..local_ray import local_cluster
 from ..options import FillOptions, TrainOptions
 from .flags import TRAINING, Flags, filling_options, training_options
-from .formats import FILLED, SOURCE, check_writable, format_of, output_format, read_file, restore_totals, write_file
+from .formats import FILLED, SOURCE, check_writable, format_of, output_format, read_file, restore_aside, write_file
 from .summary import EXACT_KINDS, column_notes, fill_and_count, rule_lines, rules_of, target_lines
 
 
@@ -58,7 +58,7 @@ def impute_file(source: Path, output: Path, flags: Flags) -> None:
             *column_notes(connection, plan, training),
         ]
         if not flags["ray"]:
-            restore_totals(connection, file, flags["draws"])
+            restore_aside(connection, file, flags["draws"])
             write_file(connection, file, partial)
     print(*summary, *file.notes, f"Wrote {output}", sep="\n")
 

@@ -19,13 +19,15 @@ PHRASES = {"lookup": "by lookup", "formula": "by formula", "model": "estimated",
 
 
 def rules_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[dict[str, Any]]:
-    """The rules of the plan's targets, those that give exact fills first."""
+    """The rules of the plan's targets, each once with all its `targets`. Those that give exact fills come first."""
+    wanted = [target.name for target in plan.targets]
+    rules: dict[tuple[str, str], dict[str, Any]] = {}
     listed = connection.sql(f"FROM {call('ttita_rules', plan.model, {'version': plan.options.version})}")
-    targets = {target.name for target in plan.targets}
-    rules = [
-        rule for rule in listed.to_arrow_table().to_pylist() if rule["target"] in targets or rule["kind"] == "series"
-    ]
-    return sorted(rules, key=lambda rule: rule["kind"] not in EXACT_KINDS)
+    for row in listed.to_arrow_table().to_pylist():
+        if row["target"] in wanted or row["kind"] == "series":
+            rule = rules.setdefault((row["kind"], row["rule"]), row | {"targets": []})
+            rule["targets"] += filter(None, [row["target"]])
+    return sorted(rules.values(), key=lambda rule: rule["kind"] not in EXACT_KINDS)
 
 
 def fill_and_count(connection: duckdb.DuckDBPyConnection, rows: str, plan: Plan, options: dict[str, Any]) -> Methods:
@@ -65,7 +67,7 @@ def target_lines(connection: duckdb.DuckDBPyConnection, plan: Plan, methods: Met
         report, gaps = reports[target.model_id, target.name], missing + added_rows
         filled = f"{target.name} ({target.kind}): filled {gaps - left // copies:,} of {gaps:,} cells"
         sentences = [
-            f"{filled}{_by_method(methods.get(target.name, Counter()), copies)}.",
+            f"{filled}{by_method(methods.get(target.name, Counter()), copies)}.",
             _score(report),
             report["note"],
         ]
@@ -73,26 +75,27 @@ def target_lines(connection: duckdb.DuckDBPyConnection, plan: Plan, methods: Met
     return lines
 
 
-def _by_method(counts: Counter[str], copies: int) -> str:
+def by_method(counts: Counter[str], copies: int = 1) -> str:
     if not counts.keys() & EXACT_KINDS:
         return ""
     return "".join(f", {count // copies:,} {PHRASES[method]}" for method, count in counts.most_common())
 
 
+def short_number(number: float) -> str:
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"
+
+
 def _score(report: dict[str, Any]) -> str:
     if report["score"] is None or report["baseline_score"] is None:
         return ""
-    score, baseline = (
-        f"{each:,.0f}" if each >= 1000 else f"{each:.3g}" for each in (report["score"], report["baseline_score"])
-    )
+    score, baseline = short_number(report["score"]), short_number(report["baseline_score"])
     return f"Held-out {report['metric']} {score}, against {baseline} for the baseline ({report['baseline']})."
 
 
 def rule_lines(rules: list[dict[str, Any]]) -> list[str]:
-    distinct = list({(rule["kind"], rule["rule"]): rule for rule in rules}.values())
-    lines = [f"  {rule['kind'].replace('_', ' ')}: {rule['rule']}{_evidence(rule)}" for rule in distinct[:SHOWN_RULES]]
-    if len(distinct) > SHOWN_RULES:
-        lines.append(f"  and {len(distinct) - SHOWN_RULES:,} more, which ttita report lists")
+    lines = [f"  {rule['kind'].replace('_', ' ')}: {rule['rule']}{_evidence(rule)}" for rule in rules[:SHOWN_RULES]]
+    if len(rules) > SHOWN_RULES:
+        lines.append(f"  and {len(rules) - SHOWN_RULES:,} more, which ttita report lists")
     return ["Rules:", *lines] if lines else []
 
 

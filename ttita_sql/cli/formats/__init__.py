@@ -14,7 +14,7 @@ from ...errors import TtitaError
 from ..flags import Flags
 from .compression import plain_ending
 from .questions import ask_all_at_once
-from .records import FILLED, SOURCE, InputFile, Request, restore_totals
+from .records import FILLED, SOURCE, InputFile, Request, restore_aside
 
 __all__ = [
     "FILLED",
@@ -24,7 +24,7 @@ __all__ = [
     "format_of",
     "output_format",
     "read_file",
-    "restore_totals",
+    "restore_aside",
     "write_file",
 ]
 

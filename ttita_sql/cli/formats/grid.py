@@ -51,21 +51,21 @@ def read_grid(
     if not count:
         raise TtitaError(f"{file_name} has a header, but no records.")
     # A label such as 'Total' must not decide its column's type, unless the numbers show that the row is a record.
-    labelled = labelled_ends(connection, count)
-    file.readings, questions = choose_readings(connection, request, delimiter, labelled)
+    labelled, units = labelled_ends(connection, count), [0] if file.layout.has_units else []
+    file.readings, questions = choose_readings(connection, request, delimiter, units + labelled)
     make_records(connection, file.readings)
-    file.totals = find_totals(connection, file.readings, count, labelled)
-    if set(labelled) - set(file.totals):
-        file.readings, questions = choose_readings(connection, request, delimiter, file.totals)
+    file.aside = sorted({*units, *find_totals(connection, file.readings, count, labelled)})
+    if set(labelled) - set(file.aside):
+        file.readings, questions = choose_readings(connection, request, delimiter, file.aside)
         make_records(connection, file.readings)
     connection.execute(f"DROP TABLE {CELLS}")
-    make_source(connection, file.totals)
+    make_source(connection, file.aside)
     if request.flags["na"] is None:
         numbers = [name for name, reading in file.readings.items() if reading.is_number and not request.codes(name)]
         questions += markers.number_code_questions(connection, numbers)
     if questions:
         raise Ambiguous(*questions)
-    _keep_totals_as_written(connection, file)
+    _keep_aside_as_written(connection, file)
     typed = [name for name, reading in file.readings.items() if reading.sql_type != "VARCHAR"]
     file.read_codes = {(name.lower(), code) for name in typed for code in request.word_codes(name)}
     file.notes += _notes(file)
@@ -130,9 +130,9 @@ def _batches(records: Iterator[Row], names: list[str]) -> Iterator[pa.Table]:
             return
 
 
-def _keep_totals_as_written(connection: duckdb.DuckDBPyConnection, file: GridFile) -> None:
+def _keep_aside_as_written(connection: duckdb.DuckDBPyConnection, file: GridFile) -> None:
     """A column of dates with 'Total' at its foot goes to other formats as text, so that the word is not lost."""
-    for record in file.totals:
+    for record in file.aside:
         ((cells,),) = connection.execute(f"SELECT {ORIGINAL} FROM {RECORDS} WHERE {RECORD} = {record}").fetchall()
         for name, reading in file.readings.items():
             text = (cells[name] or "").strip(markers.WHITESPACE)
@@ -149,7 +149,7 @@ def _notes(file: GridFile) -> list[str]:
         notes.append("The titles or notes around the table are kept only in an output of the same format.")
     if file.left_out:
         notes.append(f"Rows left out because they are empty or repeat the header: {len(file.left_out):,}.")
-    if file.totals:
-        end = "first" if file.totals == [0] else "last" if len(file.totals) == 1 else "first and the last"
-        notes.append(f"The {end} row holds totals, so it was neither learned from nor filled.")
+    for record in file.aside:
+        row, content = "last" if record else "first", "units" if layout.has_units and not record else "totals"
+        notes.append(f"The {row} row holds {content}, so it was neither learned from nor filled.")
     return notes

@@ -14,6 +14,7 @@ from .records import unique_names
 Row = list[str]
 HEAD_ROWS = 300  # enough to see how each column is written
 MAX_TITLE_ROWS = 30
+MIN_ROWS_BELOW_UNITS = 5
 LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -23,6 +24,7 @@ class Layout:
     header: Row | None
     names: list[str]
     row_names: bool = False  # the header has no field for the first column, as R writes tables
+    has_units: bool = False  # the row below the header gives units or descriptions
 
     @property
     def first_record(self) -> int:
@@ -46,9 +48,15 @@ def find_layout(file_name: str, head: list[Row], flags: Flags) -> Layout:
         return Layout(start, None, unique_names([""] * len(first)))
     row_names = _has_row_names(first, body)
     header = ["rownames", *first] if row_names else first
+    body = [row for row in body if row != first] or body
     if flags["header"] is None:
-        _check_header(header, [row for row in body if row != first] or body, start)
-    return Layout(start, first, unique_names(header), row_names)
+        _check_header(header, body, start)
+    has_units = _is_a_second_header(body)
+    if has_units and flags["header"] is None and len(set(used_cells(header))) < len(set(used_cells(body[0]))) - 1:
+        finding = f"Row {start + 1} and the row below it both look like a header."
+        meaning, otherwise = "If the lower one names the columns", "If the upper one does, set --header."
+        raise Ambiguous(Question(finding, Answer("skip", start + 1), meaning, otherwise))
+    return Layout(start, first, unique_names(header), row_names, has_units)
 
 
 def _count_title_rows(head: list[Row], width: int, headerless: bool) -> int:
@@ -90,7 +98,7 @@ def _are_periods(cells: list[str]) -> bool:
 
 def _check_header(header: Row, body: list[Row], start: int) -> None:
     """Each column votes: is its first cell like those below it, or a word above numbers?"""
-    alike, naming, second_names = [], 0, 0
+    alike, naming = [], 0
     for position, cell in enumerate(header):
         below = [row[position].strip() for row in body if position < len(row) and row[position].strip()]
         if not (cell := cell.strip()) or not below:
@@ -99,20 +107,24 @@ def _check_header(header: Row, body: list[Row], start: int) -> None:
             alike.append(cell)
         elif _is_word(cell) and sum(map(_is_word, below)) <= len(below) / 5:
             naming += 1
-        if len(below) > 2 and below[0] in map(str.strip, body[0]) and _is_word(below[0]):
-            second_names += not any(map(_is_word, below[1:]))
     shown = ", ".join(used_cells(header))[:60]
     if len(alike) > naming and len(alike) >= len(header) / 4 and not _are_periods(alike):
         finding = f"Row {start + 1} looks like a record, not like a header: {shown!r}."
         raise Ambiguous(
             Question(finding, Answer("header", False), "If there is no header", "If it is one, set --header.")
         )
-    if second_names > 1 or (second_names and len(used_cells(header)) < len(used_cells(body[0])) - 1):
-        raise Ambiguous(
-            Question(
-                f"Row {start + 1} ({shown!r}) and the row below it both look like a header.",
-                Answer("skip", start + 1),
-                "If the lower one names the columns",
-                "If it is a record, set --header.",
-            )
-        )
+
+
+def _is_a_second_header(body: list[Row]) -> bool:
+    """Whether the first of these rows has no number in any column of numbers, but words or units."""
+    if len(body) < MIN_ROWS_BELOW_UNITS:
+        return False
+    tops = [
+        top.strip()
+        for top, *below in zip(*body, strict=False)
+        if used_cells(below) and not any(map(_is_word, below)) and re.search("[0-9]", "".join(below))
+    ]
+    if any(re.match(r"\W*[0-9]", top) for top in tops):
+        return False
+    units = [top for top in tops if top and not (markers.SIGN.fullmatch(top) or markers.WORD.fullmatch(top))]
+    return len(units) > 1 or (len(units) == 1 and len(tops) > 2)

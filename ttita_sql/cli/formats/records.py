@@ -56,7 +56,7 @@ class Request:
 @dataclass(kw_only=True)
 class InputFile:
     readings: dict[str, Reading] = field(default_factory=dict)  # none for Parquet, whose cells are values already
-    totals: list[int] = field(default_factory=list)  # records that are neither learned from nor filled
+    aside: list[int] = field(default_factory=list)  # rows of totals or units, which are neither learned from nor filled
     kinds: dict[str, str] = field(default_factory=dict)  # those that the file itself declares
     read_codes: set[tuple[str, str]] = field(default_factory=set)  # columns and codes that became NULL in reading
     notes: list[str] = field(default_factory=list)  # for the user, on how the file was read
@@ -91,7 +91,7 @@ class InputFile:
         """SQL for a cell in another format."""
         if name not in self.readings or self.readings[name].lossless:
             return quote("filled", name)
-        is_left_missing = f"{quote('filled', name)} IS NULL AND NOT {is_among(f'filled.{RECORD}', self.totals)}"
+        is_left_missing = f"{quote('filled', name)} IS NULL AND NOT {is_among(f'filled.{RECORD}', self.aside)}"
         return f"if({is_left_missing}, NULL, {self.spelled(name)})"
 
     def select(self, connection: duckdb.DuckDBPyConnection, cells: Iterable[str]) -> str:
@@ -153,18 +153,18 @@ def make_records(connection: duckdb.DuckDBPyConnection, readings: Mapping[str, R
     )
 
 
-def make_source(connection: duckdb.DuckDBPyConnection, totals: list[int]) -> None:
-    kept = f"WHERE NOT {is_among(RECORD, totals)}" if totals else ""
+def make_source(connection: duckdb.DuckDBPyConnection, aside: list[int]) -> None:
+    kept = f"WHERE NOT {is_among(RECORD, aside)}" if aside else ""
     connection.execute(f"""
         CREATE OR REPLACE TEMP VIEW {NUMBERED} AS SELECT * EXCLUDE ({ORIGINAL}) FROM {RECORDS} {kept};
         CREATE OR REPLACE TEMP VIEW {SOURCE} AS SELECT * EXCLUDE ({RECORD}) FROM {NUMBERED}""")
 
 
-def restore_totals(connection: duckdb.DuckDBPyConnection, file: InputFile, draws: int | None) -> None:
-    """Adds the rows of totals to FILLED as they came, once for each draw."""
-    if file.totals:
+def restore_aside(connection: duckdb.DuckDBPyConnection, file: InputFile, draws: int | None) -> None:
+    """Adds the rows that were set aside to FILLED as they came, once for each draw."""
+    if file.aside:
         draw_column = connection.table(FILLED).columns[-1]
         copies = f", range(1, {draws + 1}) AS __ttita_draws({quote(draw_column)})" if draws else ""
         connection.execute(
-            f"INSERT INTO {FILLED} BY NAME SELECT * EXCLUDE ({ORIGINAL}) FROM {RECORDS}{copies} WHERE {is_among(RECORD, file.totals)}"
+            f"INSERT INTO {FILLED} BY NAME SELECT * EXCLUDE ({ORIGINAL}) FROM {RECORDS}{copies} WHERE {is_among(RECORD, file.aside)}"
         )
