@@ -20,6 +20,7 @@ from .readers import Readers
 MAX_TEXTS = 20_000
 CELL_CHARACTERS = 2_000  # no model reads further into a cell
 # These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
+# The other two are about the highest that cost no overlap on four tables of about 1,000 texts.
 FAULT_COST = 1.0
 NEW_PAIR_COST = 0.15
 RECOVERY_WEIGHT = 0.02
@@ -48,27 +49,40 @@ def row_texts(cells: Sequence[pa.Array], rows: int) -> list[str]:
     return pc.binary_join_element_wise(*cut, pa.scalar("\n", TEXT)).to_pylist()
 
 
-def _pairs(text: str) -> list[str]:
-    return [f"{first} {second}" for first, second in pairwise([STOP, *terms(text)])]
+def _pairs(text: str) -> list[tuple[str, str]]:
+    return list(pairwise([STOP, *terms(text)]))
 
 
-class RowWords:
-    """What a row's cells support. Most candidates need little of it, so each part is found when first asked for."""
+def _checksum(pair: tuple[str, str]) -> int:
+    return crc32(" ".join(pair).encode())
+
+
+class Claims(NamedTuple):
+    """What a text is like whatever its row, and what it needs that row to hold."""
+
+    faults: int
+    words: set[str]
+    labels: list[str]
+    pairs: list[tuple[str, str]]
+
+
+class Row:
+    """What a row's cells support. Few candidates need its words, so they are found when first asked for."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text = f"{STOP} {text.lower()}{STOP}".replace("\n", f"{STOP} ")
 
     @cached_property
-    def words(self) -> set[str]:
-        return set(spelled_words(self.text))
-
-    @cached_property
-    def pairs(self) -> set[str]:
-        return set(_pairs(self.text))
-
-    @cached_property
-    def spaced(self) -> str:
+    def spaced_words(self) -> str:
         return f" {' '.join(spelled_words(self.text))} "
+
+    def faults(self, claims: Claims) -> int:
+        return claims.faults + len(
+            [each for each in (*claims.words, *claims.labels) if f" {each} " not in self.spaced_words]
+        )
+
+    def new_pairs(self, claims: Claims) -> int:
+        return len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
 
 
 class Wording(Stored):
@@ -87,7 +101,7 @@ class Wording(Stored):
         known, held = texts.to_pylist(), row_texts(list(cells.values()), len(rows))
         readers = Readers.fit(known, cells)
         labels = bound_labels(chain.from_iterable(reader.labels for reader in readers.readers), known, held)
-        pairs = np.unique(np.array([crc32(p.encode()) for text in studied(texts) for p in _pairs(text)], np.uint32))
+        pairs = np.unique(np.array([_checksum(pair) for text in studied(texts) for pair in _pairs(text)], np.uint32))
         return cls(Usage.fit(texts, cells.values()), readers, free_words(known, held), labels, pairs)
 
     @cached_property
@@ -95,7 +109,7 @@ class Wording(Stored):
         return frozenset(self.lexicon or ())
 
     @cached_property
-    def _pairs(self) -> frozenset[int]:
+    def _known_pairs(self) -> frozenset[int]:
         return frozenset(self.pairs.tolist())
 
     @cached_property
@@ -123,16 +137,14 @@ class Wording(Stored):
         `examples` has for each row a further text whose words it may use, such as a similar row's.
         """
         sources = [*cells.values(), *([] if examples is None else [examples])]
-        held = [RowWords(text) for text in row_texts(sources, rows.max(initial=0) + 1)]
-        candidates = [(text, held[row]) for text, row in zip(texts, rows.tolist(), strict=True)]
+        held = [Row(text) for text in row_texts(sources, rows.max(initial=0) + 1)]
+        claims = {text: self._claims(text) for text in set(texts)}
+        candidates = [(held[row], claims[text]) for row, text in zip(rows.tolist(), texts, strict=True)]
+        faults = np.array([row.faults(claimed) for row, claimed in candidates], np.int64)
+        new_pairs = np.array([row.new_pairs(claimed) for row, claimed in candidates], np.int64)
         recovery = self.readers.recover(texts, rows, cells)
-        faults = np.array([self._faults(*candidate) for candidate in candidates], np.int64) + recovery.contradictions
-        return Review(faults, np.array([self._new_pairs(*candidate) for candidate in candidates]), recovery.log_chance)
+        return Review(faults + recovery.contradictions, new_pairs, recovery.log_chance)
 
-    def _faults(self, text: str, row: RowWords) -> int:
-        unsupported = [word for word in self.words_to_support(text) if word not in row.words]
-        foreign = [label for label in self._find_labels(text) if f" {label} " not in row.spaced]
-        return self.usage.faults(text) + len(unsupported) + len(foreign)
-
-    def _new_pairs(self, text: str, row: RowWords) -> int:
-        return len([pair for pair in _pairs(text) if crc32(pair.encode()) not in self._pairs and pair not in row.pairs])
+    def _claims(self, text: str) -> Claims:
+        unseen = [pair for pair in _pairs(text) if _checksum(pair) not in self._known_pairs]
+        return Claims(self.usage.faults(text), self.words_to_support(text), self._find_labels(text), unseen)

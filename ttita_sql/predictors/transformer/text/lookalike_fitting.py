@@ -1,5 +1,6 @@
 """Stores donors for a text target, learns how to compare rows with them, and checks that they are worth it."""
 
+import re
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from ....table.garbling import HABIT_SHARE
 from ....table.metrics import main_score
-from ....table.values import TEXT, as_numbers, as_text
+from ....table.privacy import PHONE_PLACEHOLDER, PLACEHOLDERS
+from ....table.values import TEXT, as_numbers, as_text, matches, to_mask
 from ...base import Task
 from .lookalikes import VOTERS, Lookalikes, row_hashes, template
 from .similarity import Columns, NumberView, Similarity, WordView, term_matrix
@@ -22,6 +25,7 @@ TRIED_ROWS = 500
 # Lookalikes are stored if their texts overlap by this much, and this many times more than unrelated rows' do.
 MIN_OVERLAP = 0.3
 MIN_LEAD = 3
+PLACEHOLDER = "|".join(map(re.escape, [*PLACEHOLDERS.values(), PHONE_PLACEHOLDER]))
 
 
 class Comparison(NamedTuple):
@@ -67,9 +71,16 @@ def _store_donors(comparison: Comparison, task: Task, target: str, among: np.nda
     donors, slots = known_texts(task, target, among), comparison.word_columns
     quotable = zip(*(as_text(donors[name]).to_pylist() for name in slots), strict=True)
     texts = pc.utf8_slice_codeunits(donors[target], 0, MAX_CHARACTERS)
-    templates = pa.array(map(template, texts.to_pylist(), quotable), TEXT)
+    whole = templates = pa.array(map(template, texts.to_pylist(), quotable), TEXT)
     if (privacy := task.columns[target].privacy) is not None:  # a donor's own details are no other row's business
         templates = privacy.keep_own_details(templates, [])
+    # A text with a detail taken out reads badly, so it is lent only where such texts are usual.
+    is_intact = to_mask(pc.equal(templates, whole)) & ~matches(templates, PLACEHOLDER)
+    if is_intact.mean() > 1 - HABIT_SHARE:
+        donors, templates = (
+            {name: cells.filter(is_intact) for name, cells in donors.items()},
+            templates.filter(is_intact),
+        )
 
     def view(columns: list[str], donor_columns: list[str]) -> WordView:
         return WordView.fit(columns, term_matrix(comparison.tokenizer, [donors[name] for name in donor_columns]))
