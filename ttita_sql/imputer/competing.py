@@ -28,11 +28,12 @@ class Outcome(NamedTuple):
 
 
 def entrants(task: Task, settings: Settings) -> dict[str, list[str]]:
-    """By predictor, the targets that it suits."""
+    """By predictor, the targets that it suits. One that the user chose for a target has no costly rival there."""
+    demanded = {t: [name for name in PREDICTORS if predictor_class(name).is_demanded(task, t)] for t in task.targets}
 
     def enters(name: str, target: str) -> bool:
-        if predictor_class(name).is_demanded(task, target):
-            return True
+        if demanded[target] and PREDICTORS[name].is_costly:
+            return name in demanded[target]
         return predictor_class(name).suits(task, target) if settings.rivals else name in ("constant", "transformer")
 
     entered = {name: [target for target in task.targets if enters(name, target)] for name in PREDICTORS}
