@@ -100,7 +100,7 @@ def load(path):
     if path.suffix == ".parquet":
         return pq.read_table(path).to_pylist()
     if path.suffix == ".xlsx":
-        names, *rows = CalamineWorkbook.from_path(path, load_merged_cells=False).get_sheet_by_index(0).to_python()
+        names, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
         return [dict(zip(names, row, strict=True)) for row in rows]
     return (pyreadstat.read_dta if path.suffix == ".dta" else pyreadstat.read_sav)(path)[0].to_dict("records")
 

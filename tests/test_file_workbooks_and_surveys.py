@@ -33,7 +33,7 @@ def workbook(tmp_path):
 def test_a_sheet_comes_back_with_each_cell_in_its_place_and_type(workbook, tmp_path):
     fills = {"amount": "0.1::DOUBLE + 0.2", "note": "'=SUM(A1)'"}
     output = convert(workbook, tmp_path / "out.xlsx", fills, sheet="sales")
-    sheet = CalamineWorkbook.from_path(output, load_merged_cells=False).get_sheet_by_name("Sales")
+    sheet = CalamineWorkbook.from_path(output).get_sheet_by_name("Sales", load_merged_cells=False)
     expected = [list(row) for row in SALES]
     expected[4][2], expected[2][3] = 0.1 + 0.2, "=SUM(A1)"
     assert sheet.start == (1, 2) and sheet.to_python() == expected

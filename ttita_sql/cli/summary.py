@@ -13,13 +13,13 @@ from .formats import FILLED, SOURCE
 
 Methods = dict[str, Counter[str]]  # for each target, how many fills each method made
 METHODS = "__ttita_methods"
-SHOWN_RULES = 20
+SHOWN_RULES = 10
 EXACT_KINDS = ("lookup", "formula")
 PHRASES = {"lookup": "by lookup", "formula": "by formula", "model": "estimated", "constant": "with one value for all"}
 
 
 def rules_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[dict[str, Any]]:
-    """The rules of the plan's targets, each once with all its `targets`. Those that give exact fills come first."""
+    """The rules of the plan's targets, each once with all its `targets`. Exact ones come first, and bounds last."""
     wanted = [target.name for target in plan.targets]
     rules: dict[tuple[str, str], dict[str, Any]] = {}
     listed = connection.sql(f"FROM {call('ttita_rules', plan.model, {'version': plan.options.version})}")
@@ -27,7 +27,7 @@ def rules_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[dict[str
         if row["target"] in wanted or row["kind"] == "series":
             rule = rules.setdefault((row["kind"], row["rule"]), row | {"targets": []})
             rule["targets"] += filter(None, [row["target"]])
-    return sorted(rules.values(), key=lambda rule: rule["kind"] not in EXACT_KINDS)
+    return sorted(rules.values(), key=lambda rule: (rule["kind"] == "bound", rule["kind"] not in EXACT_KINDS))
 
 
 def fill_and_count(connection: duckdb.DuckDBPyConnection, rows: str, plan: Plan, options: dict[str, Any]) -> Methods:

@@ -25,6 +25,7 @@ class Column:
     texts: pa.Array  # distinct and trimmed, without blanks and markers
     markers: list[str]  # those that occur in it
     has_empty: bool
+    has_spaces: bool  # around some of its cells
     candidates: Candidates
 
 
@@ -41,7 +42,7 @@ def choose_readings(
         name, fitting = column.name, column.candidates.fitting
         chosen = conventions.choose(name, _example(column.texts), fitting) if fitting else None
         if isinstance(chosen, Reading):
-            readings[name] = markers.typed_without(chosen, column.markers, request.flags["na"] or [])
+            readings[name] = markers.typed_without(chosen, column.markers, request.flags["na"] or [], column.has_spaces)
             continue
         missing, unsure = _markers_among_words(column, request, among_typed)
         readings[name] = markers.text_without(TEXT, missing)
@@ -61,6 +62,7 @@ def _study(connection: duckdb.DuckDBPyConnection, name: str, request: Request, a
     )
     cells = connection.sql(query).to_arrow_table().column(0).cast(pa.large_string()).combine_chunks()
     texts = pc.utf8_trim(cells.drop_null(), markers.WHITESPACE)
+    has_spaces = not texts.equals(cells.drop_null())
     given = request.flags["na"] or []
     possible = [*given, *request.word_codes(name), *([] if "" in given else markers.USUAL)]
     is_marker = pc.is_in(texts, pa.array(["", *possible], texts.type))
@@ -69,14 +71,10 @@ def _study(connection: duckdb.DuckDBPyConnection, name: str, request: Request, a
     if request.kind(name) in ("text", "key") or trained_type.startswith(("VARCHAR", "ENUM", "UUID")):
         candidates = Candidates()
     elif not len(texts):
-        candidates = Candidates([_reading_of_nothing(trained_type)] if trained_type or found else [])
+        candidates = Candidates([cast_reading(trained_type or "VARCHAR")] if trained_type or found else [])
     else:
         candidates = find_candidates(connection, texts, request.flags["date_format"] or [], trained_type)
-    return Column(name, texts, found, cells.null_count > 0, candidates)
-
-
-def _reading_of_nothing(trained_type: str) -> Reading:
-    return replace(cast_reading(trained_type or "VARCHAR"), pattern="")
+    return Column(name, texts, found, cells.null_count > 0, has_spaces, candidates)
 
 
 def _example(texts: pa.Array) -> str:

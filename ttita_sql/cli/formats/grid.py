@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 
 import duckdb
 import pyarrow as pa
@@ -122,11 +122,11 @@ class Body:
 
 def _batches(records: Iterator[Row], names: list[str]) -> Iterator[pa.Table]:
     while True:
-        rows = pa.array(list(islice(records, ROWS_PER_BATCH)), pa.list_(pa.large_string()))
-        cells = rows.flatten()
+        # One flat list, since many live rows would keep Python's garbage collector busy.
+        cells = pa.array(list(chain.from_iterable(islice(records, ROWS_PER_BATCH))), pa.large_string())
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
         yield pa.table([cells[position :: len(names)] for position in range(len(names))], names)
-        if len(rows) < ROWS_PER_BATCH:
+        if len(cells) < ROWS_PER_BATCH * len(names):
             return
 
 

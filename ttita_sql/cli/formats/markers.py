@@ -38,12 +38,13 @@ def text_without(reading: Reading, markers: list[str]) -> Reading:
     return replace(reading, parse=lambda cell: f"if({trimmed(cell)} IN ({listed}), NULL, {cell})")
 
 
-def typed_without(reading: Reading, markers: list[str], codes: list[str]) -> Reading:
+def typed_without(reading: Reading, markers: list[str], codes: list[str], has_spaces: bool) -> Reading:
     """`markers` are texts that occur in the column. `codes` match by value, so that -200 also finds -200,0."""
     numbers = [number for code in codes if (number := as_number(code)) is not None and reading.is_number]
 
     def parse(cell: str) -> str:
-        value = reading.parse(text_without(replace(reading, parse=str), markers).parse(trimmed(cell)))
+        text = trimmed(cell) if has_spaces else cell  # trimming takes longer than parsing
+        value = reading.parse(f"if({text} IN ({', '.join(map(literal, markers))}), NULL, {text})" if markers else text)
         return f"if({value}::DOUBLE IN ({', '.join(map(repr, numbers))}), NULL, {value})" if numbers else value
 
     return replace(reading, parse=parse)

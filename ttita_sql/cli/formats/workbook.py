@@ -38,8 +38,8 @@ class WorkbookFile(GridFile):
 
 def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) -> InputFile:
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            sheet = book.get_sheet_by_name(_sheet_name(book, request.flags["sheet"]))
+        with CalamineWorkbook.from_path(path) as book:
+            sheet = book.get_sheet_by_name(_sheet_name(book, request.flags["sheet"]), load_merged_cells=False)
             first_column = (sheet.start or (0, 0))[1]
             cells = [row[first_column:] for row in sheet.to_python(skip_empty_area=False)]
     except CalamineError as error:
@@ -54,7 +54,7 @@ def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) ->
 def _sheet_name(book: CalamineWorkbook, given: str | None) -> str:
     if given is not None:
         return require_name("sheet", given, book.sheet_names)
-    heights = {name: book.get_sheet_by_name(name).height for name in book.sheet_names}
+    heights = {name: book.get_sheet_by_name(name, load_merged_cells=False).height for name in book.sheet_names}
     largest = max(heights, key=lambda name: heights[name])
     if others := [name for name, height in heights.items() if height > 1 and name != largest]:
         finding, otherwise = "It has several sheets.", f"The others are {', '.join(map(repr, others))}."
