@@ -105,15 +105,22 @@ def derive(
     ways: Sequence[Derivation], table: Table, wanted: Mapping[str, np.ndarray], evidence: AllEvidence
 ) -> dict[str, Derived]:
     ways = _leading_to([name for name, mask in wanted.items() if mask.any()], ways)
-    derivable = [mask for name, mask in wanted.items() if any(way.target == name for way in ways)]
-    rows = np.flatnonzero(np.any(derivable, axis=0))
-    names = {*wanted, *(name for way in ways for name in (way.target, *way.inputs))}
+    derivable = {way.target for way in ways}
+    rows = np.flatnonzero(np.any([mask for name, mask in wanted.items() if name in derivable], axis=0))
+    names = {name for way in ways for name in (way.target, *way.inputs)}
     cells = Cells(part_of_table(table, names, rows), rows, evidence)
 
     # Private lookups run first and never again, so that none of them reads a key that a weaker rule gave.
     cells.apply_until_done([[way for way in ways if way.rank == Rank.PRIVATE_LOOKUP]])
     cells.apply_until_done([[way for way in ways if way.rank == rank] for rank in Rank if rank != Rank.PRIVATE_LOOKUP])
-    return {name: cells.derived(name, mask) for name, mask in wanted.items()}
+    return {
+        name: cells.derived(name, mask) if name in derivable else _nothing(len(mask), table[name].type)
+        for name, mask in wanted.items()
+    }
+
+
+def _nothing(rows: int, arrow_type: pa.DataType) -> Derived:
+    return Derived(pa.nulls(rows, arrow_type), np.broadcast_to(np.nan, rows), pa.nulls(rows, TEXT))
 
 
 def _leading_to(targets: list[str], ways: Sequence[Derivation]) -> list[Derivation]:
@@ -171,6 +178,8 @@ class Cells:
     def derived(self, name: str, wanted: np.ndarray) -> Derived:
         """The column's wanted fills, each in its place among all the rows."""
         filled = np.flatnonzero((self.methods[name] >= 0) & wanted[self.rows])
+        if not len(filled):
+            return _nothing(len(wanted), self.table[name].type)
         rows = self.rows[filled]
         places, methods = np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.int8)
         confidence = np.full(len(wanted), np.nan)

@@ -25,9 +25,12 @@ def find_rules(
 
     if not declared and not (search and len(kinds) > 1 and len(table)):
         return Rules()
-    yield Progress(LABEL, 0.0)
-    sample = Sample.of(table, kinds, targets)
-    precisions = {name: Precision.of(sample.table[name]) for name in kinds if holds_numbers(table, kinds, name)}
+    sample = yield from part_of(Sample.of(table, kinds, targets), LABEL, 0, 0.05)
+    precisions = {}
+    for name in kinds:
+        yield Progress(LABEL, 0.05)
+        if holds_numbers(table, kinds, name):
+            precisions[name] = Precision.of(sample.table[name])
     constraints = [declared_rule(text, table, sample, precisions) for text in declared]
     lookups: list[Lookup] = []
     if search:
@@ -42,8 +45,8 @@ def find_rules(
     precisions = {name: precision for name, precision in precisions.items() if name in read}
     value_counts = {name: len(sample.counts[name]) for name in targets if kinds[name] != "key"}
     groups = tied_groups(lookups, constraints, kinds, value_counts)
-    yield Progress(LABEL, 0.9)
-    return Rules(list(targets), lookups, constraints, precisions, groups).relearned(table)
+    rules = Rules(list(targets), lookups, constraints, precisions, groups)
+    return (yield from part_of(rules.learning(table), LABEL, 0.85, 1))
 
 
 def _search(

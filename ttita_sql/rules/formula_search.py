@@ -20,8 +20,9 @@ from .sample import Sample
 POOLED_ROWS = 2_000
 ROWS_PER_FIT = 500
 FEATURES_PER_FIT = 60
-MOST_STEPS = 8_000
-MOST_PROPOSALS = 400
+MOST_STEPS = 5_000  # on each of the two scales
+STEPS_OF_DOUBLE_COST = 8  # a step with more terms behind it takes longer
+MOST_PROPOSALS = 150
 
 ROUGH_TOLERANCE = 1.5  # times the rounding of all terms, since the fit's coefficients are not exact yet
 ROUGH_HOLDS = 0.8
@@ -127,7 +128,7 @@ class FormulaSearch:
             others = features.part(rows, np.sort(likest[likeness[place, likest] >= 0]))
             result = features.part(rows, np.array([place]))
             fits = stepwise(result.values[:, 0], others.values)
-            self.steps_left -= len(fits)
+            self.steps_left -= len(fits) + len(fits) ** 2 // STEPS_OF_DOUBLE_COST
             if logarithms:
                 self._note_products(result, others, fits)
             terms = _exact_terms(result, others, fits[-1])

@@ -24,6 +24,7 @@ from .sql_text import lookup_text
 MOST_COLUMNS_IN_PAIRS = 40
 TRIALS_PER_TARGET = 12
 MOST_ROWS_IN_TRIALS = 20_000_000
+ROWS_OF_OVERHEAD = 4_000  # a trial of no rows takes as long as this many more
 LOOKUPS_PER_TARGET = 4
 
 # Set by reading what was found in the tables of R's packages.
@@ -62,8 +63,10 @@ class LookupSearch:
         self, sample: Sample, precisions: Mapping[str, Precision], formulas: list[Constraint], entity: str | None
     ) -> None:
         self.sample, self.precisions = sample, precisions
-        self.formulas = [set(formula.columns) for formula in formulas]
-        self.in_formulas: set[str] = set().union(*self.formulas)
+        # For each column, the columns of each formula that it is in.
+        self.formulas = {
+            name: [set(each.columns) for each in formulas if name in each.columns] for name in sample.kinds
+        }
         self.identifiers = identifiers(sample, entity)
         self.screened: dict[str, dict[Key, float]] = {}
 
@@ -75,9 +78,11 @@ class LookupSearch:
             return []
         likeliest = sorted(names, key=lambda name: (self._kind((name,)), len(sample.counts[name])))
         paired = [name for name in names if name in likeliest[:MOST_COLUMNS_IN_PAIRS] and not self._is_measure(name)]
-        screened = self.screened = yield from part_of(screen(sample, names, paired), "", 0, 0.5)
+        screened = self.screened = yield from part_of(screen(sample, likeliest, paired), "", 0, 0.5)
 
-        trials = max(1, min(TRIALS_PER_TARGET, MOST_ROWS_IN_TRIALS // (len(sample) * max(1, len(screened)))))
+        trials = max(
+            1, min(TRIALS_PER_TARGET, MOST_ROWS_IN_TRIALS // ((len(sample) + ROWS_OF_OVERHEAD) * max(1, len(screened))))
+        )
         lookups = []
         for done, (target, disagreements) in enumerate(screened.items()):
             yield Progress("", 0.5 + 0.5 * done / len(screened))
@@ -115,17 +120,22 @@ class LookupSearch:
     def _is_of_use(self, target: str, by: Key) -> bool:
         """It says more than the formulas, and it fills a target or rules out labels of one, as a state does cities."""
         names, kind = {target, *by}, self._kind(by)
-        if kind == KeyKind.PAIR and (names <= self.in_formulas or self._follows_from_formula(target, by)):
+        if kind == KeyKind.PAIR and (
+            all(self.formulas[name] for name in names) or self._follows_from_formula(target, by)
+        ):
             return False
-        if any(columns <= names or (kind == KeyKind.MEASURE and columns >= names) for columns in self.formulas):
+        if any(columns <= names or (kind == KeyKind.MEASURE and columns >= names) for columns in self.formulas[target]):
             return False
         is_by_label = len(by) == 1 and self.sample.kinds[by[0]] == "category"
         return target in self.sample.targets or (is_by_label and by[0] in self.sample.targets)
 
     def _follows_from_formula(self, target: str, by: Key) -> bool:
         """A product gives its price, so a total needs no lookup by product and quantity, which could be out of date."""
-        given = {name for name, keys in self.screened.items() if any((each,) in keys for each in by)}
-        return any(target in columns and columns <= {target, *by, *given} for columns in self.formulas)
+
+        def is_given(name: str) -> bool:
+            return name in by or any((each,) in self.screened.get(name, ()) for each in by)
+
+        return any(all(map(is_given, columns - {target})) for columns in self.formulas[target])
 
     def _convincing(self, target: str, all_keys: list[Key], trials: int, private: bool) -> Iterator[Candidate]:
         sample, values = self.sample, self.sample.prints[target]

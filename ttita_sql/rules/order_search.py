@@ -1,5 +1,6 @@
 """Finds columns that are never below another, such as the day of shipping and the day of the order."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,7 +18,8 @@ from .sql_text import name_text
 # Limits on the work.
 SCREENED_ROWS = 200
 TRIED_ROWS = 5_000
-TRIALS_PER_SIDE = 10
+TRIALS_PER_BOUND = 3
+MOST_BOUNDS = 2_000
 BOUNDS_PER_SIDE = 4
 
 # Set by reading what was found in the tables of R's packages, and in random and shuffled tables.
@@ -41,6 +43,7 @@ def find_orders(
     head = sample.head(TRIED_ROWS)
     numbers = np.stack([as_numbers(head[name]) for name in names])  # [columns, rows]
     scales = np.array(["clock" if pa.types.is_time(head[name].type) else sample.kinds[name] for name in names])
+    per_side = max(1, min(BOUNDS_PER_SIDE, MOST_BOUNDS // (2 * len(names))))
     found = {}
     for place, target in enumerate(names):
         yield Progress("", place / len(names))
@@ -51,8 +54,9 @@ def find_orders(
         for side in (1, -1):
             likely = _likely_bounds(side * numbers[place], numbers, side, comparable)
             is_time = target in sample.times
-            bounding = [other for other in likely if _is_above(side * numbers[place], side * numbers[other], is_time)]
-            for other in bounding[:BOUNDS_PER_SIDE]:
+            tried = likely[: TRIALS_PER_BOUND * per_side]
+            bounding = (other for other in tried if _is_above(side * numbers[place], side * numbers[other], is_time))
+            for other in itertools.islice(bounding, per_side):
                 high, low = (place, other) if side == 1 else (other, place)
                 found[high, low] = _order(target, names[high], names[low], numbers[high] - numbers[low], precisions)
     return list(found.values())
@@ -65,7 +69,7 @@ def _likely_bounds(own: np.ndarray, numbers: np.ndarray, side: int, comparable: 
     exceptions, by_chance = (screened > own[rows]).sum(axis=1), (screened > np.roll(own[rows], 1)).sum(axis=1)
     likely = np.flatnonzero(comparable & (exceptions <= 3 * MOST_EXCEPTIONS * len(rows)) & (by_chance > exceptions))
     tightness = by_chance[likely] / (1 + exceptions[likely])
-    return likely[np.argsort(-tightness, kind="stable")][:TRIALS_PER_SIDE].tolist()
+    return likely[np.argsort(-tightness, kind="stable")].tolist()
 
 
 def _is_above(high: np.ndarray, low: np.ndarray, is_time: bool) -> bool:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from ..steps import Progress, Steps, finish
 from ..stored import Stored
 from ..table.table import Table
 from . import deriving, limits, nudging
@@ -56,9 +57,14 @@ class Rules(Stored):
 
     def relearned(self, table: Table) -> "Rules":
         """The same rules, with the lookups of this table. With some cells hidden, it can be scored on them."""
+        return finish(self.learning(table))
+
+    def learning(self, table: Table) -> Steps["Rules"]:
+        """`relearned`, as work that can be stopped."""
         lookups: list[Lookup] = []
         bytes_left = MOST_LOOKUP_BYTES
         for lookup in self.lookups:
+            yield Progress("", len(lookups) / len(self.lookups))
             # Each lookup may take up to four times its even share of what is left, since most need far less.
             share = min(1.0, 4 / (len(self.lookups) - len(lookups) + 3))
             lookups.append(lookup.learned_from(table, int(share * bytes_left)))

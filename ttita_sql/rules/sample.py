@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..steps import Progress, Steps
 from ..table.hashing import mix, rank_among_equals
 from ..table.table import Table
 from ..table.values import is_number, is_time
@@ -27,9 +28,10 @@ class Sample:
     row_prints: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, kinds: Mapping[str, str], targets: list[str]) -> "Sample":
+    def of(cls, table: Table, kinds: Mapping[str, str], targets: list[str]) -> Steps["Sample"]:
         row_prints = np.zeros(len(table), np.uint64)
-        for name in kinds:
+        for done, name in enumerate(kinds):
+            yield Progress("", done / len(kinds))
             row_prints = mix(row_prints ^ fingerprints(table[name]))
         order = np.argsort(row_prints)
         lots = mix(row_prints[order], rank_among_equals(row_prints[order]))
