@@ -16,7 +16,10 @@ RELATIVE_TOLERANCE = 0.1
 DEVIATION_TOLERANCE = 0.25
 SECONDS_PER_HOUR = 3_600
 MARGIN = 0.004  # about half the mass of a histogram's segment, below which a probability says no more
-COVERAGE = 0.905  # a little over 90%, as the same cells chose the predictor whose intervals looked best
+COVERAGE = 0.9
+# The cells that fit a level also chose the predictor whose intervals looked best, so few of them flatter it.
+# The level aims this many standard errors higher, and at most at this coverage.
+COVERAGE_MARGIN, MOST_COVERAGE = 0.8, 0.925
 INTERVAL_LEVELS = np.array([0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 0.995])
 PRIOR_CELLS = 100  # a level moves as if this many more cells had been covered as promised
 MIN_THIRD_CELLS = 100
@@ -83,7 +86,8 @@ def _fit_intervals(
     levels: dict[float, float] = {}  # by the middle fill of each part
     for part in np.array_split(np.argsort(filled, kind="stable"), 3 if len(filled) >= 3 * MIN_THIRD_CELLS else 1):
         shares = (np.array(covered)[:, part].sum(1) + PRIOR_CELLS * INTERVAL_LEVELS) / (len(part) + PRIOR_CELLS)
-        levels.setdefault(float(filled[part[len(part) // 2]]), float(np.interp(COVERAGE, shares, INTERVAL_LEVELS)))
+        aim = min(MOST_COVERAGE, COVERAGE + COVERAGE_MARGIN * np.sqrt(COVERAGE * (1 - COVERAGE) / len(part)))
+        levels.setdefault(float(filled[part[len(part) // 2]]), float(np.interp(aim, shares, INTERVAL_LEVELS)))
     calibration.interval_knots, calibration.interval_levels = list(levels), list(levels.values())
 
 

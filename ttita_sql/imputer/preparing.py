@@ -22,7 +22,8 @@ from .sampling import draw_sample, shared_gaps, split_rows
 from .selection import not_fillable, nothing_fillable
 
 FIRST_FIT_SHARE = 0.9  # of the time for fitting, before the predictors learn from the held-out rows
-# A table with too few rows to spare for validation is cross-validated, unless a costly predictor takes part.
+# A table with too few rows to spare for validation is cross-validated. Costly predictors are tried on the first fold
+# only, so where one has cheap rivals, all are judged on that fold alone.
 FOLDS = 4
 CROSS_VALIDATED_CELLS = {"fast": 1_000, "normal": 20_000, "best": 20_000}  # rows times targets
 
@@ -102,6 +103,10 @@ def _plan_task(
         plan.may_download,
     )
     is_small = len(table) * max(len(predicted), 4) <= CROSS_VALIDATED_CELLS[plan.options.effort]
-    if is_small and not any(PREDICTORS[name].is_costly for name in entrants(task, plan.settings)):
+    costly = {
+        t for name, entered in entrants(task, plan.settings).items() if PREDICTORS[name].is_costly for t in entered
+    }
+    cheap = [target for target in predicted if columns[target].kind != "text"]
+    if is_small and cheap and costly.isdisjoint(cheap):
         return replace(task, split=split_rows(table, targets, keys, plan.settings.held_out, FOLDS))
     return task

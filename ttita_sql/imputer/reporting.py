@@ -57,7 +57,7 @@ def report_targets(model: Model, task: Task, truth: Table, outcome: Outcome) -> 
             baseline = "mean" if column.is_numeric else "mode"
         if name in looked_up and _is_better(with_rules.get(name), theirs):
             baseline, theirs = "lookup", with_rules[name]
-        learned = task.table.is_known(name) & ~(task.split.test if model.folds > 1 else ~task.split.training(0))
+        learned = task.table.is_known(name) & task.split.training(0)
         scored = ours.get(name)
         reports[name] = Report(
             train_rows=int(learned.sum()),

@@ -82,17 +82,16 @@ def split_rows(table: Table, targets: list[str], keys: np.ndarray, wanted: int, 
         if table.series is None or not ((test & known).any() and (held_out & ~test & known).any()):
             held_out |= first_rows(keys, known, max(1, quota))
             test |= first_rows(keys, known, max(1, round(quota * TEST_SHARE)))
-    if table.series is None and folds > 1:
-        # Dealt in turn, so that the folds of a tiny table are even. Equal keys go together.
-        turns = np.unique(keys, return_inverse=True)[1] % folds
-        return Split([(turns == fold) & ~test for fold in range(folds)], test)
     validation = [held_out & ~test]
-    while (
-        table.series is not None and len(validation) < folds
-    ):  # each is sparse, so that its rows keep their neighbours
-        runs = table.series.hold_out(table, gappiest_first[0], mix(keys, len(validation)), SERIES_FOLD_SHARE)
-        validation.append(runs & ~held_out)
-        held_out |= runs
+    # The other rows are dealt in turn, so that the folds of a tiny table are even. Equal keys go together.
+    turns = np.unique(keys, return_inverse=True)[1] % (folds - 1) if folds > 1 else keys
+    for fold in range(folds - 1):
+        if table.series is None:
+            rows = turns == fold
+        else:  # sparse, so that its rows keep their neighbours
+            rows = table.series.hold_out(table, gappiest_first[0], mix(keys, 1 + fold), SERIES_FOLD_SHARE)
+        validation.append(rows & ~held_out)
+        held_out |= rows
     return Split(validation, test)
 
 

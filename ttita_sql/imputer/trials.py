@@ -46,7 +46,9 @@ class Trials:
         self.queries: list[tuple[Query, dict[str, Estimates]]] = []
         options = task.options
         for fold, held_out in enumerate(task.split.folds):
-            for rehearsal in rehearse(task, held_out):
+            # Only costly predictors write texts, and they are tried on the first fold alone.
+            targets = [target for target in task.targets if fold == 0 or task.columns[target].kind != "text"]
+            for rehearsal in rehearse(replace(task, targets=targets), held_out):
                 found: dict[str, Estimates] = {target: {} for target in rehearsal.rows}
                 for target in rehearsal.rows:
                     self.by_target[target].rows.append(rehearsal.originals(target))

@@ -1,6 +1,6 @@
 """Boosted trees: grown by scikit-learn, stored as arrays, and applied with NumPy alone."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,14 @@ class Boosting(NamedTuple):
     seed: int = 0
 
 
+@cache
+def _openmp() -> Any:
+    """Looked up once, since finding the loaded libraries takes as long as growing a small forest."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
 class Forest(Stored):
     """Each round has a tree for each output. The arrays of splits have an entry for each inner node of any tree."""
 
@@ -48,7 +56,6 @@ class Forest(Stored):
     ) -> "Forest":
         """`features` is [rows, F] with NaN for missing. With `validation` features and truth, the best round is the last."""
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-        from threadpoolctl import threadpool_limits
 
         stops_early = validation is not None and len(validation[1]) > 0
         booster = (HistGradientBoostingClassifier if boosting.loss == "log_loss" else HistGradientBoostingRegressor)(
@@ -67,7 +74,7 @@ class Forest(Stored):
         features = np.where(np.isnan(features).all(0), 0, features)  # scikit-learn refuses a feature with no value
         held_out = dict(zip(("X_val", "y_val"), validation, strict=True)) if validation and stops_early else {}
         # Trees this small are not worth splitting among cores. Several forests grow side by side instead.
-        with threadpool_limits(1, "openmp"):
+        with _openmp().limit(limits=1):
             booster.fit(features, truth, weights, **held_out)
         rounds = max(1, int(np.argmax(booster.validation_score_))) if stops_early else booster.n_iter_
         return cls.of(booster, rounds)

@@ -16,12 +16,16 @@ MIN_KNOWN = 60  # with fewer, trees can only find what a line or the neighbours 
 MAX_COLUMNS = 40
 MAX_LABELS = 32  # each has trees of its own, so the rarer ones count as one
 MIN_LABEL_SHARE = 0.004
+MIN_ROWS_PER_LABEL = 20
 MIN_COVERED_SHARE = 0.6  # of the rows, by the labels that have trees
 # What a tree of 31 leaves takes on one core, fitted to timings of scikit-learn 1.9.
 TREE_SECONDS = 0.0012
 CELL_SECONDS = 5e-9
 # The rounds that a learning rate needs are about this number divided by it.
 RATE_TIMES_ROUNDS = 12
+# A smaller table gets less than the effort's time, as its trees soon stop gaining.
+CELLS_PER_SECOND = 6_000
+LEAST_SECONDS = 1
 SPREAD_BOOSTING = Boosting("poisson", rounds=15, learning_rate=0.25, leaves=8, min_leaf_rows=50)
 SPREAD_ROWS = range(500, 6_000)
 
@@ -104,7 +108,8 @@ def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int) -> 
     leaves = int(np.clip(np.sqrt(rows) / 4, 4, 31))
     tree_seconds = TREE_SECONDS * (0.15 + leaves / 36) + CELL_SECONDS * matrix.size
     # A target of many labels takes more than its share, as early stopping ends most others before their time.
-    affordable = effort.seconds * lesson.share / (tree_seconds * trees_per_round**0.7)
+    seconds = np.clip(len(lesson.table) * len(lesson.columns) / CELLS_PER_SECOND, LEAST_SECONDS, effort.seconds)
+    affordable = seconds * lesson.share / (tree_seconds * trees_per_round**0.7)
     rate = float(np.clip(RATE_TIMES_ROUNDS / affordable, effort.least_rate, 0.3))
     return Boosting(
         rounds=int(np.clip(affordable, 15, 3 * RATE_TIMES_ROUNDS / rate)),
@@ -123,10 +128,9 @@ class Trees(LearnerPredictor[TreeLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        column = task.columns[target]
-        if (
-            column.labels is not None
-            and column.labels.counts[:MAX_LABELS].sum() < MIN_COVERED_SHARE * column.labels.counts.sum()
-        ):
-            return False
-        return column.kind != "text" and bool(task.relevance[target]) and task.table.is_known(target).sum() >= MIN_KNOWN
+        column, known = task.columns[target], task.table.is_known(target).sum()
+        if column.labels is not None:
+            common = column.labels.counts[:MAX_LABELS]
+            if common.sum() < max(MIN_COVERED_SHARE * column.labels.counts.sum(), MIN_ROWS_PER_LABEL * len(common)):
+                return False
+        return column.kind != "text" and bool(task.relevance[target]) and known >= MIN_KNOWN
