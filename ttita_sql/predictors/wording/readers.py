@@ -1,7 +1,7 @@
-"""Linear models that recover a row's labels from its text.
+"""Recovers a row's labels from its text.
 
-A candidate from which a label cannot be recovered has left out a fact that such texts state. One from which another
-label is recovered contradicts the row.
+A candidate from which a linear model cannot recover a label has left out a fact that such texts state. One with a
+phrase that the label's texts avoid speaks against its row, whatever else it says.
 """
 
 import warnings
@@ -29,9 +29,10 @@ MAX_TRIED_COLUMNS = 24
 CHECK_EVERY = 4  # every fourth text checks whether a reader learned anything
 MIN_EXPLAINED_ENTROPY = 0.1
 INVERSE_PENALTY = 3.0  # scikit-learn's C
-# A text contradicts its row if the row's label is this improbable, both in itself and beside its usual share.
-CONTRADICTION_CHANCE = 0.02
-CONTRADICTION_RATIO = 0.1
+# A phrase speaks against a label if the label's texts use it at most this share as often as the others do,
+DOUBTFUL_RATIO = 0.5
+SIGNIFICANCE = 0.01  # and if chance alone would seldom make it so rare.
+CONTRADICTION_RATIO = 1 / 3  # at this share, it contradicts the label
 
 
 def phrases(text: str) -> set[str]:
@@ -47,7 +48,7 @@ class Reader(Stored):
     labels: list[str]
     weights: np.ndarray  # [phrases, classes] in half precision
     intercepts: np.ndarray  # [classes]
-    shares: np.ndarray  # [classes]
+    doubts: np.ndarray  # [phrases, classes] see `_doubts`
 
     @classmethod
     def fit(cls, column: str, labels: list[str], features: sparse.csr_array, classes: np.ndarray) -> Self:
@@ -63,15 +64,30 @@ class Reader(Stored):
         weights, intercepts = model.coef_.T, model.intercept_
         if len(every_class) == 2:  # scikit-learn then gives only the second class's logit
             weights, intercepts = np.pad(weights, ((0, 0), (1, 0))), np.r_[0, intercepts]
-        return cls(column, labels, weights.astype(np.float16), intercepts, np.bincount(classes) / len(classes))
+        return cls(column, labels, weights.astype(np.float16), intercepts, _doubts(features, classes))
 
     @cached_property
     def _weights(self) -> np.ndarray:
         return self.weights.astype(np.float32)
 
+    def worst_doubts(self, features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
+        texts, held = features.nonzero()
+        worst = np.zeros(len(classes), np.float32)
+        np.maximum.at(worst, texts, self.doubts[held, classes[texts]].astype(np.float32))
+        return worst
+
     def log_chances(self, features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
         """Of each text's own class."""
         return special.log_softmax(features @ self._weights + self.intercepts, 1)[np.arange(len(classes)), classes]
+
+
+def _doubts(features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
+    """The logarithm of how many times rarer each phrase is in a class's texts than in all, where it clearly is."""
+    seen = features.T @ np.eye(classes.max() + 1)[classes]  # [phrases, classes]
+    expected = np.outer(seen.sum(1), np.bincount(classes) / len(classes))
+    ratios = (seen + 1) / (expected + 1)
+    is_clear = (ratios <= DOUBTFUL_RATIO) & (special.pdtr(seen, expected) < SIGNIFICANCE)
+    return np.where(is_clear, -np.log(ratios), 0).astype(np.float16)
 
 
 def classes_of(values: pa.Array, labels: list[str]) -> np.ndarray:
@@ -79,8 +95,11 @@ def classes_of(values: pa.Array, labels: list[str]) -> np.ndarray:
 
 
 class Recovery(NamedTuple):
-    log_chance: np.ndarray  # [texts] of all the row's known labels
-    contradictions: np.ndarray  # [texts] how many of them the text speaks against
+    """By text, summed over its row's labels."""
+
+    log_chance: np.ndarray
+    doubt: np.ndarray  # of the phrase that speaks most against each
+    contradictions: np.ndarray
 
 
 class Readers(Stored):
@@ -115,20 +134,17 @@ class Readers(Stored):
 
     def recover(self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array]) -> Recovery:
         """Each text is a candidate for one of the `rows` of the cells."""
-        log_chance, contradictions = np.zeros(len(texts)), np.zeros(len(texts), np.int64)
-        if not self.readers:
-            return Recovery(log_chance, contradictions)
-        features = self.features(texts)
-        for reader in self.readers:
+        log_chances, doubts = np.zeros((2, len(self.readers), len(texts)))
+        features = self.features(texts) if self.readers else None
+        for i, reader in enumerate(self.readers):
             classes = classes_of(cells[reader.column], reader.labels)[rows]
-            own = reader.log_chances(features, classes)
-            # A text can neither state nor contradict a label that the readers do not know.
-            own[classes == len(reader.labels)] = 0
-            log_chance += own
-            contradictions += np.exp(own) < np.minimum(
-                CONTRADICTION_CHANCE, CONTRADICTION_RATIO * reader.shares[classes]
-            )
-        return Recovery(log_chance, contradictions)
+            # A text can neither state nor contradict a label that the reader does not know.
+            is_known = classes < len(reader.labels)
+            log_chances[i] = np.where(is_known, reader.log_chances(features, classes), 0)
+            doubts[i] = np.where(is_known, reader.worst_doubts(features, classes), 0)
+        return Recovery(
+            log_chances.sum(0), doubts.sum(0), np.count_nonzero(doubts > -np.log(CONTRADICTION_RATIO), axis=0)
+        )
 
 
 def _labels(values: pa.Array) -> list[str]:
@@ -144,5 +160,5 @@ def _is_given_away(labels: list[str], features: sparse.csr_array, classes: np.nd
         return False
     checked = np.arange(len(classes)) % CHECK_EVERY == 0
     trial = Reader.fit("", labels, features[~checked], classes[~checked])
-    entropy = -np.log(trial.shares[classes[checked]]).mean()
+    entropy = -np.log(np.bincount(classes)[classes[checked]] / len(classes)).mean()
     return bool(-trial.log_chances(features[checked], classes[checked]).mean() < (1 - MIN_EXPLAINED_ENTROPY) * entropy)

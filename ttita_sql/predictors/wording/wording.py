@@ -20,9 +20,10 @@ from .readers import Readers
 MAX_TEXTS = 20_000
 CELL_CHARACTERS = 2_000  # no model reads further into a cell
 # These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
-# The other two are about the highest that cost no overlap on four tables of about 1,000 texts.
+# The others are about the highest that cost little overlap on four tables of about 1,000 texts.
 FAULT_COST = 1.0
 NEW_PAIR_COST = 0.15
+DOUBT_COST = 0.5
 RECOVERY_WEIGHT = 0.02
 MIN_OVERLAP = 0.01
 _COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
@@ -34,11 +35,12 @@ class Review(NamedTuple):
     faults: np.ndarray  # words from nowhere, broken usage, and labels of other rows
     new_pairs: np.ndarray  # neighbouring terms that neither the known texts nor the row have side by side
     recovery: np.ndarray  # the log-probability with which the row's labels are recovered from it
+    doubt: np.ndarray  # how strongly it speaks against them
 
     def score(self, expected_overlap: np.ndarray) -> np.ndarray:
         """The candidate of a row with the highest score is the one to keep."""
-        costs = FAULT_COST * self.faults + NEW_PAIR_COST * self.new_pairs - RECOVERY_WEIGHT * self.recovery
-        return np.asarray(np.log(expected_overlap + MIN_OVERLAP) - costs)
+        costs = FAULT_COST * self.faults + NEW_PAIR_COST * self.new_pairs + DOUBT_COST * self.doubt
+        return np.asarray(np.log(expected_overlap + MIN_OVERLAP) + RECOVERY_WEIGHT * self.recovery - costs)
 
 
 def row_texts(cells: Sequence[pa.Array], rows: int) -> list[str]:
@@ -143,7 +145,7 @@ class Wording(Stored):
         faults = np.array([row.faults(claimed) for row, claimed in candidates], np.int64)
         new_pairs = np.array([row.new_pairs(claimed) for row, claimed in candidates], np.int64)
         recovery = self.readers.recover(texts, rows, cells)
-        return Review(faults + recovery.contradictions, new_pairs, recovery.log_chance)
+        return Review(faults + recovery.contradictions, new_pairs, recovery.log_chance, recovery.doubt)
 
     def _claims(self, text: str) -> Claims:
         unseen = [pair for pair in _pairs(text) if _checksum(pair) not in self._known_pairs]

@@ -31,8 +31,15 @@ class Drafts(NamedTuple):
 
 class Choice(NamedTuple):
     texts: np.ndarray  # [rows] of strings
-    signals: np.ndarray
+    signals: np.ndarray  # those of `Ranked`, and for a reviewed text its overlap in the pool and its new pairs
     faults: np.ndarray
+
+    def improved(self, places: np.ndarray, second: "Choice") -> "Choice":
+        """With a second choice for the rows at these places, where that has fewer faults."""
+        is_better, merged = second.faults < self.faults[places], Choice(*(part.copy() for part in self))
+        for part, replacement in zip(merged, second, strict=True):
+            part[places[is_better]] = replacement[is_better]
+        return merged
 
 
 class Pool(NamedTuple):
@@ -47,13 +54,25 @@ class Pool(NamedTuple):
 
 
 def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None) -> Choice:
+    """Reviews the most promising candidates, and the others too where all of those have a fault."""
+    choice = _choose_among(REVIEWED, drafts, cells, column, rows, draw_keys)
+    faulty, candidates = np.flatnonzero(choice.faults), drafts.tokens.shape[1]
+    if not len(faulty) or candidates <= REVIEWED:
+        return choice
+    again, keys = Drafts(*(part[faulty] for part in drafts)), None if draw_keys is None else draw_keys[faulty]
+    return choice.improved(faulty, _choose_among(candidates, again, cells, column, rows[faulty], keys))
+
+
+def _choose_among(
+    count: int, drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None
+) -> Choice:
     """A draw takes any candidate with the fewest faults, since ranking them would narrow its spread."""
     tokenizer, wording = cells.layout.tokenizer, cells.layout.text_codec(column).wording
     assert tokenizer is not None
     if wording is None:
         best = _network_pool(drafts, tokenizer, 1)
         return Choice(best.texts, best.signals, np.zeros(len(rows), np.int64))
-    pool, others, examples = _network_pool(drafts, tokenizer, REVIEWED), cells.others(column, rows), None
+    pool, others, examples = _network_pool(drafts, tokenizer, count), cells.others(column, rows), None
     if (borrowed := cells.words.borrowed.get(column)) is not None:
         ballots = _usable_ballots(borrowed, rows, wording, others)
         examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)

@@ -70,21 +70,18 @@ def _scaled_search(candidates: int, codec: TextCodec) -> Search:
 
 
 def write_texts(network: Network, cells: Cells, job: Job, search: Search) -> Steps[tuple[pa.Array, np.ndarray]]:
-    """A text for each row, and signals of how good it is: those of `Ranked`, and its lookalike's likeness."""
+    """A text for each row, and signals of how good it is: those of `Choice`, and its lookalike's likeness."""
     codec = cells.layout.text_codec(job.column)
-    texts, signals, faults = yield from _write(network, cells, job, search)
-    faulty = np.flatnonzero(faults)
+    choice = yield from _write(network, cells, job, search)
+    faulty = np.flatnonzero(choice.faults)
     if search.candidates == 1 and len(faulty):
         wider = _scaled_search(SECOND_CANDIDATES, codec)
         if search == DRAW:
             wider = DRAW._replace(candidates=max(2, wider.candidates))
-        again = job.take(faulty)
-        second = yield from _write(network, cells, again._replace(keys=mix(again.keys)), wider)
-        is_better = second.faults < faults[faulty]
-        texts[faulty[is_better]], signals[faulty[is_better]] = second.texts[is_better], second.signals[is_better]
-    return pa.array(texts, TEXT), np.column_stack(
-        [signals, cells.words.likeness_of(job.column, job.rows) / LIKENESS_UNIT]
-    )
+        again = job.take(faulty)._replace(keys=mix(job.keys[faulty]))
+        choice = choice.improved(faulty, (yield from _write(network, cells, again, wider)))
+    likeness = cells.words.likeness_of(job.column, job.rows) / LIKENESS_UNIT
+    return pa.array(choice.texts, TEXT), np.column_stack([choice.signals, likeness])
 
 
 def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Choice]:
