@@ -203,3 +203,14 @@ def test_parquet_that_would_be_rounded_is_refused(tmp_path):
     pq.write_table(pa.table({"id": [1.0]}), tmp_path / "b.parquet")
     with pytest.raises(TtitaError, match="'id' has long integers"):
         read(tmp_path)
+
+
+def test_durations_and_nanoseconds_keep_their_meaning(tmp_path):
+    pq.write_table(given := pa.table({"took": pa.array([5, None], pa.duration("s"))}), tmp_path / "in.parquet")
+    assert pq.read_table(convert(tmp_path / "in.parquet", tmp_path / "out.parquet")) == given
+    assert convert(tmp_path / "in.parquet", tmp_path / "out.csv").read_text() == "took\n5 s\n\n"
+    pq.write_table(pa.table({"seen": pa.array([123456789], pa.timestamp("ns", "UTC"))}), tmp_path / "in.parquet")
+    try:
+        assert ".123456789" in convert(tmp_path / "in.parquet", tmp_path / "out.csv").read_text()
+    except TtitaError as error:
+        assert "needs DuckDB 2.0" in str(error)

@@ -34,7 +34,7 @@ class Flag(NamedTuple):
 
     def parameter(self) -> inspect.Parameter:
         declared = typer.Option(self.spelling, help=self.help, metavar=self.metavar, show_default=False)
-        annotation = Annotated[self.python_type | None, declared]
+        annotation = Annotated[self.python_type | None, declared]  # type: ignore[name-defined]
         return inspect.Parameter(self.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

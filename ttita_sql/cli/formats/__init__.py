@@ -12,7 +12,7 @@ import duckdb
 
 from ...errors import TtitaError
 from ..flags import Flags
-from .compression import plain_ending
+from .compression import CODECS, plain_ending
 from .questions import ask_all_at_once
 from .records import FILLED, SOURCE, InputFile, Request, restore_aside
 
@@ -55,7 +55,10 @@ def _module(name: str) -> Format:
 def format_of(path: Path) -> str:
     if path.is_dir():
         return "parquet"
-    return next((name for name, endings in FORMATS.items() if plain_ending(path) in endings), "delimited")
+    name = next((name for name, endings in FORMATS.items() if plain_ending(path) in endings), "delimited")
+    if name in ("workbook", "survey") and path.suffix.lower() in CODECS:
+        raise TtitaError(f"{path.name} has the ending of a compressed file, which only CSV and JSON files may be.")
+    return name
 
 
 def output_format(output: Path, source: Path) -> str:
@@ -72,6 +75,8 @@ def read_file(
     connection: duckdb.DuckDBPyConnection, path: Path, flags: Flags, trained_types: Mapping[str, str] | None = None
 ) -> InputFile:
     """`trained_types` are the SQL types that a stored model knows the columns by."""
+    if (flags["skip"] or 0) < 0:
+        raise TtitaError(f"--skip takes a number of lines, not {flags['skip']}.")
     reader = _module(format_of(path))
     return ask_all_at_once(
         path, flags, lambda answered: reader.read(connection, path, Request(answered, trained_types or {}))

@@ -1,7 +1,7 @@
 """Gives each column of a table of texts its reading, or asks what only the user can tell."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import duckdb
 import pyarrow as pa

@@ -126,5 +126,9 @@ def _is_a_second_header(body: list[Row]) -> bool:
     ]
     if any(re.match(r"\W*[0-9]", top) for top in tops):
         return False
-    units = [top for top in tops if top and not (markers.SIGN.fullmatch(top) or markers.WORD.fullmatch(top))]
+    units = [
+        top
+        for top in tops
+        if top not in ("", *markers.USUAL) and not (markers.SIGN.fullmatch(top) or markers.WORD.fullmatch(top))
+    ]
     return len(units) > 1 or (len(units) == 1 and len(tops) > 2)

@@ -1,22 +1,34 @@
 """A Parquet file, or a folder of them."""
 
 import glob
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from ...database.names import literal, quote
 from ...errors import TtitaError, find_name
 from .candidates import find_candidates
 from .numbers import DECIMAL_DIGITS
 from .readings import TEXT
-from .records import SOURCE, InputFile, Request
+from .records import FILLED, ROWS_PER_BATCH, SOURCE, InputFile, Request
 
 FILE_NAME = "__ttita_file_name"
 NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 EXACT_IN_DOUBLE = 2**53
+
+
+@dataclass(kw_only=True)
+class ParquetFile(InputFile):
+    durations: dict[str, pa.DataType]  # DuckDB reads these as bare counts of their unit
+
+    def value(self, name: str) -> str:
+        count = super().value(name)
+        return f"{count} || ' {self.durations[name].unit}'" if name in self.durations else count
 
 
 def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) -> InputFile:
@@ -26,12 +38,14 @@ def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) ->
     # DuckDB's own partitioning would also take a folder above `path`, such as g=old, for a column.
     reader = f"read_parquet({listed}, union_by_name = true, hive_partitioning = false, filename = '{FILE_NAME}')"
     stored = connection.sql(f"FROM {reader}")
-    _check_digits(connection, listed, dict(zip(stored.columns, map(str, stored.types), strict=True)))
+    types, schema = dict(zip(stored.columns, map(str, stored.types), strict=True)), pq.read_schema(files[0])
+    _check_digits(connection, listed, types)
+    _check_nanoseconds(files, schema, types)
     partitions = _partitions(connection, root, files, stored.columns) if root.is_dir() else []
     connection.execute(
         f"CREATE OR REPLACE TEMP VIEW {SOURCE} AS SELECT {', '.join([f'* EXCLUDE ({FILE_NAME})', *partitions])} FROM {reader}"
     )
-    return InputFile()
+    return ParquetFile(durations={each.name: each.type for each in schema if pa.types.is_duration(each.type)})
 
 
 def _files_below(folder: Path) -> list[Path]:
@@ -83,9 +97,25 @@ def _check_digits(connection: duckdb.DuckDBPyConnection, listed: str, types: dic
             )
 
 
+def _check_nanoseconds(files: list[Path], schema: pa.Schema, types: dict[str, str]) -> None:
+    """DuckDB 1.5 has no timestamp with both a time zone and nanoseconds."""
+    for each in schema:
+        if types.get(each.name) == "TIMESTAMP WITH TIME ZONE" and getattr(each.type, "unit", None) == "ns":
+            cells = pq.read_table(files, columns=[each.name], schema=schema, partitioning=None).column(0)
+            if pc.max(pc.nanosecond(cells)).as_py():
+                raise TtitaError(f"Column {each.name!r} has nanoseconds and a time zone, which needs DuckDB 2.0.")
+
+
 def check(connection: duckdb.DuckDBPyConnection, file: InputFile, output: Path, copies: int) -> None:
     """Parquet holds any table."""
 
 
 def write(connection: duckdb.DuckDBPyConnection, file: InputFile, output: Path) -> None:
-    connection.execute(f"COPY ({file.values(connection)}) TO {literal(str(output))} (FORMAT parquet)")
+    if not (isinstance(file, ParquetFile) and file.durations):
+        connection.execute(f"COPY ({file.values(connection)}) TO {literal(str(output))} (FORMAT parquet)")
+        return
+    batches = connection.table(FILLED).to_arrow_reader(ROWS_PER_BATCH)
+    schema = pa.schema(each.with_type(file.durations.get(each.name, each.type)) for each in batches.schema)
+    with pq.ParquetWriter(output, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch.cast(schema))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...database.names import quote
 from ...errors import TtitaError
 from .narrowing import narrowed
-from .readings import Reading
+from .readings import Reading, as_varchar
 from .records import FILLED, RECORD, SOURCE, InputFile, Request, load_cells, make_records, make_source, unique_names
 
 try:
@@ -23,6 +23,7 @@ except ImportError:
 
 FAILURES = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
 FIRST_DAY = "1678-01-01"  # pyreadstat passes times through pandas, whose nanoseconds start here
+AS_STORED = Reading("", lambda cell: cell, as_varchar)  # the cells arrive as values
 NAME_BYTES = 32  # Stata's limit. SPSS allows twice as many.
 RESERVED = {
     *["all", "and", "by", "eq", "ge", "gt", "le", "lt", "ne", "not", "or", "to", "with"],  # SPSS
@@ -51,29 +52,26 @@ def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) ->
     file = SurveyFile(is_stata=_is_stata(path), cells=cells, metadata=metadata)
     columns = {}
     for name, variable in zip(unique_names(known.columns), known.columns, strict=True):
-        column = (
-            known[variable].replace("", None)
-            if metadata.readstat_variable_types[variable] == "string"
-            else known[variable]
-        )
-        columns[name] = pa.array(column, from_pandas=True)
-        if pa.types.is_null(columns[name].type):
-            columns[name] = columns[name].cast(
-                pa.string() if metadata.readstat_variable_types[variable] == "string" else pa.float64()
-            )
-        is_whole = metadata.readstat_variable_types[variable].startswith("int") and pa.types.is_floating(
-            columns[name].type
-        )
-        if is_whole:
-            columns[name] = columns[name].cast(pa.int64())
+        columns[name] = _as_arrow(known[variable], metadata.readstat_variable_types[variable])
         # Labels for only some values, such as the ends of a scale, do not make a variable a category.
-        if (labels := metadata.variable_value_labels.get(variable)) and column.dropna().isin(list(labels)).all():
+        labels = metadata.variable_value_labels.get(variable)
+        if labels and set(columns[name].drop_null().unique().to_pylist()) <= labels.keys():
             file.kinds[name] = "category"
     load_cells(connection, [pa.table(columns)])
-    file.readings = {name: Reading("", str, str) for name in columns}
+    file.readings = dict.fromkeys(columns, AS_STORED)
     make_records(connection, file.readings)
     make_source(connection, [])
     return file
+
+
+def _as_arrow(column: pd.Series, stored_as: str) -> pa.Array:
+    """In both programs an empty text is a missing one. pandas has made floats of integers with gaps."""
+    if stored_as == "string":
+        return pa.array([text or None for text in column.fillna("")], pa.string())
+    cells = pa.array(column, from_pandas=True)
+    if pa.types.is_null(cells.type) or pa.types.is_floating(cells.type):
+        return cells.cast(pa.int64() if stored_as.startswith("int") else pa.float64())
+    return cells
 
 
 def check(connection: duckdb.DuckDBPyConnection, file: InputFile, output: Path, copies: int) -> None:
