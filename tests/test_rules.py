@@ -210,6 +210,12 @@ class TestFormulas:
         table = Table({each: orders()[each] for each in ("quantity", "price", "total")})
         assert recovered(table, name) == 1
 
+    def test_a_term_that_few_rows_have_is_not_taken_for_dirt(self, rng):
+        loan, interest = rng.integers(100, 9000, (2, 20_000))
+        fee = np.where(np.arange(20_000) % 2_000 == 0, rng.integers(5, 40, 20_000), 0)
+        rules = rules_of(make_table(loan=loan, interest=interest, fee=fee, paid=loan + interest + fee))
+        assert texts(rules, "formula") == ["paid = loan + interest + fee"]
+
     def test_dirt_is_passed_over_and_gives_no_absurd_fill(self, rng):
         quantity, price = rng.integers(1, 10, 2000), rng.lognormal(3, 1, 2000).round(2) + 1
         total = (quantity * price * np.where(rng.random(2000) < 0.03, 100, 1)).round(2)

@@ -52,7 +52,7 @@ def _are_apart(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     if len(groups) < 2:
         return np.zeros(numbers.shape[1], bool)
     lows, highs = (np.sort([end.reduce(group) for group in groups], axis=0) for end in (np.fmin, np.fmax))
-    return ~(lows[1:] <= highs[:-1]).any(axis=0)
+    return np.asarray(~(lows[1:] <= highs[:-1]).any(axis=0))
 
 
 def _bands(sample: Sample, name: str, amount: str) -> Iterator[Constraint]:
@@ -71,12 +71,12 @@ def _bands(sample: Sample, name: str, amount: str) -> Iterator[Constraint]:
     for place, band in enumerate(bands):
         if len(band) >= FEWEST_ROWS_PER_BAND:
             # The true cut lies somewhere in the gap between two bands, so each reaches to its neighbour.
-            edges = {
-                ">": bands[place - 1][-1:] if place else [],
-                "<": bands[place + 1][:1] if place + 1 < len(bands) else [],
-            }
-            values = {sign: sample.table[amount].take(edge) for sign, edge in edges.items() if len(edge)}
-            yield _band(sample, name, amount, band, values)
+            edges = {}
+            if place > 0:
+                edges[">"] = sample.table[amount].take(bands[place - 1][-1:])
+            if place + 1 < len(bands):
+                edges["<"] = sample.table[amount].take(bands[place + 1][:1])
+            yield _band(sample, name, amount, band, edges)
 
 
 def _band(sample: Sample, name: str, amount: str, rows: np.ndarray, edges: dict[str, pa.Array]) -> Constraint:

@@ -1,7 +1,7 @@
 """Accepts a proposed formula only if the rows keep it to their last digit, and picks its plainest form."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from .equation_study import LEAST_HOLDS, studied, with_least_rounding
 from .expressions import Expression
 from .formula_drafts import Draft, products, robust_fit, sums
 from .precision import Precision
+from .rare_terms import completed
 from .readings import Readings, part_of_table
 from .regression import SPARE_ROWS
 from .sample import Sample
@@ -65,16 +66,22 @@ class FormulaFitter:
     def __init__(self, sample: Sample, precisions: Mapping[str, Precision]) -> None:
         self.sample, self.precisions = sample, precisions
         self.places = {name: place for place, name in enumerate(sample.kinds)}
+        self.whole = Readings(sample.table, precisions)
+        self.amounts = [name for name in sample.numeric if sample.kinds[name] == "number"]
 
     @np.errstate(all="ignore")
     def fit(self, proposal: Proposal) -> Constraint | None:
-        rows = np.flatnonzero(Readings(self.sample.table, self.precisions).are_known(proposal.columns))[:FITTED_ROWS]
-        readings = Readings(part_of_table(self.sample.table, proposal.columns, rows), self.precisions)
+        readings = self._complete_rows(proposal.columns, FITTED_ROWS)
         if not (forms := list(self._forms(proposal, readings))):
             return None
-        equation = studied(_plainest(forms), readings)
+        equation = completed(_plainest(forms), self.whole, self.amounts)
+        equation = studied(equation, self._complete_rows(equation.columns, len(self.sample)))
         text = " = ".join(expression_text(side, self.sample.times) for side in (equation.left, equation.right))
         return Constraint("formula", equation.left.name, text, [Clause([equation])])
+
+    def _complete_rows(self, names: Collection[str], most: int) -> Readings:
+        rows = np.flatnonzero(self.whole.are_known(names))[:most]
+        return Readings(part_of_table(self.sample.table, names, rows), self.precisions)
 
     def _forms(self, proposal: Proposal, readings: Readings) -> Iterator[Form]:
         terms = sorted(proposal.terms, key=lambda term: (term.operation != "column", self.places[term.columns[0]]))

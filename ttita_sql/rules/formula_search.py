@@ -82,7 +82,7 @@ class FormulaSearch:
         ]:
             yield Progress("", 1.0)
             if proposal.columns not in formulas and (formula := fitter.fit(proposal)):
-                formulas[proposal.columns] = formula
+                formulas.setdefault(frozenset(formula.columns), formula)
         return list(formulas.values())
 
     def _rates(self, names: list[str]) -> list[Expression]:

@@ -22,11 +22,11 @@ class Evidence(NamedTuple):
     """For each row, what the rows that share its key say."""
 
     value: pa.Array  # their commonest value
-    count: np.ndarray  # how many have that value
+    agreeing: np.ndarray  # how many have that value
     total: np.ndarray  # how many have any
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(self.value.take(rows), self.count[rows], self.total[rows])
+        return Evidence(self.value.take(rows), self.agreeing[rows], self.total[rows])
 
 
 AllEvidence = Mapping[tuple[str, ...], Evidence]  # by each lookup's name
@@ -124,9 +124,9 @@ class Lookup(Stored):
         shares = as_numbers(pa.array(self.shares).take(places))
         if evidence is not None:
             has_rows = evidence.total > 0
-            settled = is_settled(evidence.count, evidence.total, self.is_private)
+            settled = is_settled(evidence.agreeing, evidence.total, self.is_private)
             own_values = pc.if_else(settled, converted(evidence.value, values.type), None)
-            own_shares = (evidence.count / np.maximum(evidence.total, 1)).astype(np.float32)
+            own_shares = (evidence.agreeing / np.maximum(evidence.total, 1)).astype(np.float32)
             values, shares = pc.if_else(has_rows, own_values, values), np.where(has_rows, own_shares, shares)
         return values, shares * self.accuracy
 

@@ -16,7 +16,15 @@ from .parsing_arithmetic import ArithmeticParser, Unsupported
 
 MOST_CHARACTERS = 2_000
 MOST_CLAUSES = 32
-OPPOSITES = {exp.EQ: exp.NEQ, exp.NEQ: exp.EQ, exp.GT: exp.LTE, exp.LTE: exp.GT, exp.LT: exp.GTE, exp.GTE: exp.LT}
+SIGNS: dict[type, str] = {exp.EQ: "=", exp.GT: ">", exp.LT: ">", exp.GTE: ">=", exp.LTE: ">="}
+OPPOSITES: dict[type, type] = {
+    exp.EQ: exp.NEQ,
+    exp.NEQ: exp.EQ,
+    exp.GT: exp.LTE,
+    exp.LTE: exp.GT,
+    exp.LT: exp.GTE,
+    exp.GTE: exp.LT,
+}
 SHAPE = "A rule is a comparison over + - * /, after an optional condition and OR, as in 'paid OR amount <= 0'."
 
 Alternatives = list[Condition]  # of which at least one holds
@@ -78,7 +86,7 @@ class RuleParser:
             return [Comparison(left, ">", right), Comparison(right, ">", left)]
         if relation in (exp.LT, exp.LTE) or (relation is exp.EQ and right.name and not left.name):
             left, right = right, left
-        return [Comparison(left, {exp.EQ: "=", exp.GT: ">", exp.LT: ">"}.get(relation, ">="), right)]
+        return [Comparison(left, SIGNS[relation], right)]
 
     def _is_label(self, name: exp.Column, value: exp.Expr, is_excluded: bool) -> bool:
         if self.arithmetic.holds_numbers(name):

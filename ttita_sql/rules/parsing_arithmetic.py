@@ -14,7 +14,7 @@ from .expressions import Expression, column, number
 from .sample import holds_numbers
 
 MOST_PARTS = 200
-OPERATIONS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+OPERATIONS: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 INTERVAL_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3_600, "DAY": SECONDS_PER_DAY, "WEEK": 7 * SECONDS_PER_DAY}
 # The unit of each operation's result. All but plain numbers are counted in seconds.
 RESULT_UNITS = {
