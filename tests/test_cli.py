@@ -124,6 +124,13 @@ def test_declared_options_reach_the_model(impute):
     assert {y % 1 for _, y in impute(noisy)} == {0.5} != {y % 1 for _, y in impute(noisy, "--no-rounded")}
 
 
+def test_a_complete_file_is_written_as_it_is(impute, tmp_path):
+    complete = "".join(f"{line}\n" for line in LINES if all(line.split(",")))
+    assert "No cell is missing" in impute(complete, output="out.csv")
+    assert (tmp_path / "out.csv").read_text() == complete
+    assert impute(complete, "--database=models.duckdb").startswith("Error: No cell is missing. Name a target")
+
+
 def test_the_input_is_never_overwritten(impute, tmp_path):
     (tmp_path / "link.csv").symlink_to("in [1].csv")
     assert "overwrite" in impute(CLEAN, output="link.csv")

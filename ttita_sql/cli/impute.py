@@ -14,13 +14,14 @@ from ..database.calls import call
 from ..database.names import literal, quote
 from ..database.plan import bracketed
 from ..database.transfer import plan_for
-from ..errors import TtitaError
+from ..errors import NothingToFill, TtitaError
 from ..files import atomic_output
 from ..local_ray import local_cluster
 from ..options import FillOptions, TrainOptions
+from .filling import fill_rows
 from .flags import TRAINING, Flags, filling_options, training_options
 from .formats import FILLED, SOURCE, check_writable, format_of, output_format, read_file, restore_aside, write_file
-from .summary import EXACT_KINDS, column_notes, fill_and_count, rule_lines, rules_of, target_lines
+from .summary import column_notes, rule_lines, rules_of, target_lines
 
 
 def impute_file(source: Path, output: Path, flags: Flags) -> None:
@@ -41,22 +42,22 @@ def impute_file(source: Path, output: Path, flags: Flags) -> None:
         if not flags["ray"]:
             check_writable(connection, file, partial, flags["draws"] or 1)
         if not flags["model"]:
-            trained = connection.execute(f"FROM {call('ttita_train', SOURCE, training | {'model': model})}").fetchall()
-            filling["version"] = trained[0][1]
-        plan, methods = plan_for(connection, model, filling), {}
-        rules = rules_of(connection, plan)
-        if flags["ray"]:
-            _fill_with_ray(connection, source, partial, model, flags["workers"], filling)
-        elif any(rule["kind"] in EXACT_KINDS for rule in rules):
-            methods = fill_and_count(connection, file.rows_to_fill, plan, filling | {"model": model})
-        else:  # every fill is an estimate, so the details would cost time and tell nothing
-            filled = call("ttita_impute", file.rows_to_fill, filling | {"model": model})
-            connection.execute(f"CREATE TEMP TABLE {FILLED} AS FROM {filled}")
-        summary = [
-            *target_lines(connection, plan, methods),
-            *rule_lines(rules),
-            *column_notes(connection, plan, training),
-        ]
+            filling["version"] = _train(connection, model, training, flags)
+        if not flags["model"] and filling["version"] is None:
+            connection.execute(f"CREATE TEMP TABLE {FILLED} AS FROM {file.rows_to_fill}")
+            summary = [
+                "No cell is missing, so the rows are written as they are.",
+                *column_notes(connection, training, []),
+            ]
+        else:
+            plan, methods = plan_for(connection, model, filling), {}
+            rules = rules_of(connection, plan)
+            if flags["ray"]:
+                _fill_with_ray(connection, source, partial, model, flags["workers"], filling)
+            else:
+                methods = fill_rows(connection, file.rows_to_fill, plan, rules, filling | {"model": model})
+            notes = column_notes(connection, training | {"missing_values": plan.missing_values}, plan.targets)
+            summary = [*target_lines(connection, plan, methods), *rule_lines(rules), *notes]
         if not flags["ray"]:
             restore_aside(connection, file, flags["draws"])
             write_file(connection, file, partial)
@@ -81,6 +82,22 @@ def _check_flags(source: Path, output: Path, flags: Flags, training: dict[str, A
     unused = [option.flag for option in TRAINING if training[option.name] and option.name not in (*filling, "kinds")]
     if flags["model"] and unused:
         raise TtitaError(f"--model applies a stored model, so {unused[0]} would have no effect.")
+
+
+def _train(connection: duckdb.DuckDBPyConnection, model: str, training: dict[str, Any], flags: Flags) -> int | None:
+    """The model's version, or None for a complete file of which only a copy is wanted."""
+    try:
+        return int(
+            connection.execute(f"FROM {call('ttita_train', SOURCE, training | {'model': model})}").fetchall()[0][1]
+        )
+    except duckdb.Error as error:
+        needs_a_model = any(flags[name] for name in ("database", "draws", "periods", "ray"))
+        if needs_a_model or NothingToFill.__name__ not in str(error):
+            raise
+        profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
+        if connection.execute(f"FROM {profile} WHERE missing > 0").fetchall():
+            raise
+        return None
 
 
 def _fill_with_ray(

@@ -1,4 +1,4 @@
-"""Fills the file's rows, and says what was filled, by which method and how well."""
+"""Says what was filled, by which method and how well."""
 
 from collections import Counter
 from typing import Any
@@ -7,14 +7,12 @@ import duckdb
 
 from ..database.calls import call
 from ..database.names import quote
-from ..database.plan import Plan
+from ..database.plan import Plan, Target
 from ..database.registry import Registry
+from .filling import EXACT_KINDS, Methods
 from .formats import FILLED, SOURCE
 
-Methods = dict[str, Counter[str]]  # for each target, how many fills each method made
-METHODS = "__ttita_methods"
 SHOWN_RULES = 10
-EXACT_KINDS = ("lookup", "formula")
 PHRASES = {"lookup": "by lookup", "formula": "by formula", "model": "estimated", "constant": "with one value for all"}
 
 
@@ -28,25 +26,6 @@ def rules_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[dict[str
             rule = rules.setdefault((row["kind"], row["rule"]), row | {"targets": []})
             rule["targets"] += filter(None, [row["target"]])
     return sorted(rules.values(), key=lambda rule: (rule["kind"] == "bound", rule["kind"] not in EXACT_KINDS))
-
-
-def fill_and_count(connection: duckdb.DuckDBPyConnection, rows: str, plan: Plan, options: dict[str, Any]) -> Methods:
-    """Makes the table FILLED. The details that name each fill's method stay in it only if the user asked for them."""
-    detailed = call("ttita_impute", rows, options | {"details": True})
-    # By position, since the file may have a column of its own with a name such as price_method.
-    own_count, count = len(connection.table(rows).columns), len(connection.sql(f"FROM {detailed}").columns)
-    position, methods = own_count, []
-    for target in plan.targets:
-        position += 1 + len(target.details)
-        methods.append(f"#{position}")
-    kept = ["*"] if options["details"] else [f"#{i}" for i in range(1, count + 1) if not own_count < i <= position]
-    connection.execute(
-        f"CREATE TEMP TABLE {FILLED} AS SELECT {', '.join(kept)}, [{', '.join(methods)}] AS {METHODS} FROM {detailed}"
-    )
-    histograms = ", ".join(f"histogram({METHODS}[{i}])" for i in range(1, len(methods) + 1))
-    (counts,) = connection.execute(f"SELECT {histograms} FROM {FILLED}").fetchall()
-    connection.execute(f"ALTER TABLE {FILLED} DROP {METHODS}")
-    return {target.name: Counter(each) for target, each in zip(plan.targets, counts, strict=True)}
 
 
 def target_lines(connection: duckdb.DuckDBPyConnection, plan: Plan, methods: Methods) -> list[str]:
@@ -106,13 +85,13 @@ def _evidence(rule: dict[str, Any]) -> str:
     return f" (in {share} {rule['support']:,} rows that test it)"
 
 
-def column_notes(connection: duckdb.DuckDBPyConnection, plan: Plan, training: dict[str, Any]) -> list[str]:
+def column_notes(connection: duckdb.DuckDBPyConnection, training: dict[str, Any], targets: list[Target]) -> list[str]:
     """Why a gap was left, and which values look like codes for a missing one."""
-    profile = call("ttita_missing", SOURCE, {"kinds": training["kinds"], "missing_values": plan.missing_values})
+    profile = call("ttita_missing", SOURCE, {name: training[name] for name in ("kinds", "missing_values")})
     rows = connection.execute(f"SELECT column_name, missing, note FROM {profile} WHERE note IS NOT NULL").fetchall()
-    targets = {target.name for target in plan.targets}
+    filled = {target.name for target in targets}
     return [
         f"{name}: {note.replace('list them in missing_values', 'name them with --missing-value or --na')}"
         for name, missing, note in rows
-        if "missing_values" in note or (missing and not (name in targets and note.startswith("Not ")))
+        if "missing_values" in note or (missing and not (name in filled and note.startswith("Not ")))
     ]

@@ -68,7 +68,7 @@ def _study(connection: duckdb.DuckDBPyConnection, name: str, request: Request, a
     is_marker = pc.is_in(texts, pa.array(["", *possible], texts.type))
     found = sorted(set(texts.filter(is_marker).to_pylist()) - {""})
     texts, trained_type = texts.filter(pc.invert(is_marker)), request.trained_type(name)
-    if request.kind(name) in ("text", "key") or trained_type.startswith(("VARCHAR", "ENUM", "UUID")):
+    if request.kind(name) in ("text", "key") or trained_type == "VARCHAR":
         candidates = Candidates()
     elif not len(texts):
         candidates = Candidates([cast_reading(trained_type or "VARCHAR")] if trained_type or found else [])

@@ -23,6 +23,7 @@ RECORD = "__ttita_record"  # a record's number in the file, from 0
 ORIGINAL = "__ttita_original"  # a struct of a record's cells as the file has them
 BATCH = "__ttita_batch"
 ROWS_PER_BATCH = 20_000
+PLAIN_TYPE = re.compile(r"[A-Z_]+( WITH TIME ZONE|\([0-9]+, ?[0-9]+\))?(\[\])?")
 
 
 @dataclass
@@ -33,7 +34,11 @@ class Request:
     trained_types: Mapping[str, str]
 
     def trained_type(self, column: str) -> str:
-        return self.trained_types.get(find_name(column, self.trained_types) or "", "")
+        """It becomes part of a query, so only a plain type passes, whatever the stored model says."""
+        stored = self.trained_types.get(find_name(column, self.trained_types) or "", "")
+        if stored.startswith(("ENUM", "UUID")):
+            return "VARCHAR"
+        return stored if PLAIN_TYPE.fullmatch(stored) else ""
 
     def kind(self, column: str) -> str:
         kinds = dict(pairs("--kind", self.flags["kinds"]))
