@@ -10,6 +10,7 @@ from .constraints import Clause, Comparison, Constraint
 from .equation_study import LEAST_HOLDS, studied, with_least_rounding
 from .expressions import Expression
 from .formula_drafts import Draft, products, robust_fit, sums
+from .lookup_trial import MOST_ERRORS_BESIDE_CHANCE
 from .precision import Precision
 from .rare_terms import completed
 from .readings import Readings, part_of_table
@@ -26,6 +27,7 @@ LEAST_HOLDS_OF_UNUSUAL = 0.9  # among the rows whose result is not the usual one
 MOST_ROUNDING = 0.1  # as a share of the result's usual distance from its median
 MOST_ROUNDING_OF_FREE_FIT = 0.002
 DISTINCT_ROWS_PER_CONSTANT = 4
+DISTINCT_ROWS_PER_FREE_CONSTANT = 20
 SAME_HOLDS = 0.005  # a plainer formula wins unless it holds less often by this much
 
 
@@ -111,6 +113,10 @@ class FormulaFitter:
         unusual = distances > 0
         if unusual.sum() < SPARE_ROWS or kept[unusual].mean() < LEAST_HOLDS_OF_UNUSUAL:
             return False
+        # Two flags agree in half the rows by chance, so they are held to the standard of a lookup.
+        is_flag = len(self.sample.counts[equation.left.name]) == 2
+        if is_flag and np.sum(~kept) > MOST_ERRORS_BESIDE_CHANCE * unusual.sum():
+            return False
 
         # With several free constants, a coarse fit is a good regression or the first terms of a curve's series.
         plain_digits = 0 if is_all_rounded else 2
@@ -123,7 +129,8 @@ class FormulaFitter:
         # Any few distinct rows lie on some plane, however often they are repeated.
         cells = np.stack([readings.numbers(name)[kept] for name in equation.columns], axis=1)
         fitted = sum(constant.digits > 0 for constant in draft.constants) + len(equation.rounded)
-        return len(np.unique(cells, axis=0)) >= len(equation.columns) + DISTINCT_ROWS_PER_CONSTANT * fitted
+        per_constant = DISTINCT_ROWS_PER_FREE_CONSTANT if is_free else DISTINCT_ROWS_PER_CONSTANT
+        return len(np.unique(cells, axis=0)) >= len(equation.columns) + per_constant * fitted
 
     def _complexity(self, equation: Comparison, draft: Draft) -> tuple[bool, int, int]:
         """A column that is not rounded at all was computed, so it is the likeliest result."""

@@ -44,10 +44,10 @@ def solved(equation: Comparison, target: str, readings: Readings, only_exact: bo
     is_solved &= (doubt <= _most_doubt(value, precision, only_exact)) & has_room(value, arrow_type)
     is_solved &= equation.is_plausible(target, low, high)
     from_floats, from_digits = np.flatnonzero(is_solved & ~needs_digits), np.flatnonzero(is_solved & needs_digits)
-    written = [
-        write_floats(precision.round(value[from_floats]), precision.step, arrow_type),
-        write_exactly(exact[is_solved[needs_digits]], 0.0 if keeps_digits else precision.step, arrow_type),
-    ]
+    written = [write_floats(precision.round(value[from_floats]), precision.step, arrow_type)]
+    if len(from_digits):
+        step = 0.0 if keeps_digits else precision.step
+        written.append(write_exactly(exact[is_solved[needs_digits]], step, arrow_type))
     places = np.zeros(len(value), np.int64)
     places[np.concatenate([from_floats, from_digits])] = np.arange(is_solved.sum())
     return pa.concat_arrays(written).take(pa.array(places, mask=~is_solved))
