@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..stored import Stored
 from .values import as_text, is_string
@@ -35,6 +36,7 @@ WORD_ENDING = "a"  # stands for any letter or digit as the last character of a t
 
 STUDIED_TEXTS = 10_000
 STUDIED_CHARACTERS = 1_000_000
+TEXT_CHARACTERS = 10_000  # of one text, which is more than a fill can have
 COMMON_TERMS = 48  # pairs are judged among this many, which covers a language's articles and prepositions
 # A pair is odd if chance would give it this many times, and the texts have it at most this share as often.
 ODD_EXPECTED = 3.0
@@ -95,7 +97,7 @@ def odd_pairs(sequence: np.ndarray, followers: np.ndarray, expected: float, shar
 
 def studied(array: pa.Array) -> list[str]:
     """As many of a column's first known texts as it takes to learn its habits."""
-    texts = as_text(array.drop_null()[:STUDIED_TEXTS]).to_pylist()
+    texts = pc.utf8_slice_codeunits(as_text(array.drop_null()[:STUDIED_TEXTS]), 0, TEXT_CHARACTERS).to_pylist()
     return texts[: 1 + np.searchsorted(np.cumsum([len(text) for text in texts]), STUDIED_CHARACTERS)]
 
 

@@ -86,10 +86,8 @@ class Cells:
     @cached_property
     def neighbours(self) -> Neighbours:
         assert self.timeline is not None
-        has_target, numbers = (
-            self.known[:, self.layout.targets("number", "category")].any(1),
-            self.layout.targets("number"),
-        )
+        has_target = np.asarray(self.known[:, self.layout.targets("number", "category")].any(1))
+        numbers = self.layout.targets("number")
         return Neighbours(self.timeline, has_target, self.standardized(numbers), self.known[:, numbers])
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:

@@ -33,7 +33,7 @@ def estimate_cells(transformer: Transformer, query: Query) -> Steps[dict[str, Es
     # A panel's other rows are its entities' waves. Otherwise only the asked rows are encoded.
     kept = np.arange(len(table)) if layout.panel else np.unique(np.concatenate([query.rows[name] for name in targets]))
     values = {column.name: table[column.name].take(kept) for column in layout.columns}
-    cells = Cells(layout, values, choose_device(query.device), layout.panel and table.timeline)
+    cells = Cells(layout, values, choose_device(query.device), table.timeline if layout.panel else None)
     rows = {index: np.searchsorted(kept, query.rows[name]) for name, index in targets.items()}
     texts = [index for index in layout.targets("text") if index in rows]
     estimates = yield from _predict(

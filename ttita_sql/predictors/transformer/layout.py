@@ -13,7 +13,6 @@ from .text.subwords import Subwords
 from .text.whole_words import WholeWords
 
 Codec = NumberCodec | CategoryCodec | TextCodec
-TOKENIZERS: dict[str, type[Subwords | WholeWords]] = {"subwords": Subwords, "words": WholeWords}
 
 
 class EncodedColumn(Stored):

@@ -14,30 +14,35 @@ from .network.shapes import ColumnShape
 
 MAX_BINS = 64
 QUANTILES_PER_BIN = 9
-MEAN_STEPS = (
-    2**13
-)  # to a standard deviation: far finer than the model's error, and far coarser than float32's last digit
+# To a standard deviation: far finer than the model's error, and far coarser than float32's last digit.
+MEAN_STEPS = 2**13
+MIN_BINS = 4
+TAIL_SHARES, MIN_TAIL_VALUES = (0.001, 0.003, 0.008), 10  # each tail is cut at these, so that extremes have bins
+# A value is a point mass if it is among this many commonest, and is at least this share and this many of the values.
+MAX_MASSES, MIN_MASS_SHARE, MIN_MASS_VALUES = 16, 0.01, 5
+MAX_WIDE_GAPS, WIDE_GAP_SHARE = 4, 0.05  # of the range
+POSITION_FREQUENCIES = np.pi * np.array([0.25, 0.75, 2])  # of a number's three phases, in radians a knot
 
 
 def bin_starts(ordered: np.ndarray) -> np.ndarray:
     """Where each bin starts in the sorted values: at quantiles, around point masses and across wide gaps."""
     count = len(ordered)
     distinct, firsts, repeats = np.unique(ordered, return_index=True, return_counts=True)
-    bins = int(np.clip(np.sqrt(count), 4, MAX_BINS))
+    bins = int(np.clip(np.sqrt(count), MIN_BINS, MAX_BINS))
     if len(distinct) <= bins:
         return firsts
-    tails = np.array([share for share in (0.001, 0.003, 0.008) if share * count >= 10])
-    masses = np.argsort(-repeats, kind="stable")[:16]
-    masses = masses[repeats[masses] >= max(5, count / 100)]
+    tails = np.array([share for share in TAIL_SHARES if share * count >= MIN_TAIL_VALUES])
+    masses = np.argsort(-repeats, kind="stable")[:MAX_MASSES]
+    masses = masses[repeats[masses] >= max(MIN_MASS_VALUES, MIN_MASS_SHARE * count)]
     # Quantiles of the rest, or a column of mostly zeros would have few bins for the values that matter.
     rest = ordered[~np.isin(ordered, distinct[masses])] if len(masses) < len(distinct) else ordered
-    bins = int(np.clip(np.sqrt(len(rest)), 4, MAX_BINS - len(masses)))
+    bins = int(np.clip(np.sqrt(len(rest)), MIN_BINS, MAX_BINS - len(masses)))
     cuts = np.r_[
         ordered[0], rest[np.arange(bins) * len(rest) // bins], ordered[(np.r_[tails, 1 - tails] * count).astype(int)]
     ]
     steps = np.diff(distinct)
-    widest = np.argsort(-steps, kind="stable")[:4]
-    wide = widest[steps[widest] > 0.05 * (distinct[-1] - distinct[0])] + 1
+    widest = np.argsort(-steps, kind="stable")[:MAX_WIDE_GAPS]
+    wide = widest[steps[widest] > WIDE_GAP_SHARE * (distinct[-1] - distinct[0])] + 1
     starts = np.unique(np.r_[np.searchsorted(distinct, cuts), masses, masses + 1, wide])
     return firsts[starts[starts < len(distinct)]]
 
@@ -83,7 +88,7 @@ class NumberCodec(Stored, tag="number"):
         if self.is_time:
             phases = 2 * np.pi * (numbers[:, None] / CALENDAR_CYCLES % 1)
         else:
-            phases = position[:, None] * (np.pi * np.array([0.25, 0.75, 2]))
+            phases = position[:, None] * POSITION_FREQUENCIES
         bins = np.searchsorted(self.grid[:, 0], scaled, side="right") - 1
         return bins, np.column_stack([(scaled - self.mean) / self.spread, position, phases])
 

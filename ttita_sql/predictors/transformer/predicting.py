@@ -35,8 +35,9 @@ def row_tokens(cells: Cells) -> int:
 def by_length(cells: Cells, rows: np.ndarray, visible: np.ndarray, size: int) -> list[np.ndarray]:
     order = np.argsort(cells.words.read_lengths(rows, visible).sum(1), kind="stable")
     count = -(-len(rows) // size)
-    # An even number keeps two cores busy to the end.
-    return np.array_split(order, count + count % 2 if len(rows) > size / 4 >= 1 else count) if count else []
+    if len(rows) > size / 4 >= 1:
+        count += count % 2  # an even number keeps two cores busy to the end
+    return np.array_split(order, count) if count else []
 
 
 def predict_cells(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # In a smaller table without text, the network did not improve the other predictors' blend by enough to wait for it.
 MIN_ROWS = 1_200
+MIN_ROWS_WITH_TEXT = 400  # with fewer, the cheap predictors do better, as they can then be cross-validated
 
 
 class Transformer(Predictor):
@@ -39,7 +40,12 @@ class Transformer(Predictor):
     def suits(cls, task: Task, target: str) -> bool:
         options = task.options
         is_asked_for = options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in options.options)
-        if is_asked_for or any(column.kind == "text" for column in task.columns.values()):
+        reads_text = any(column.kind == "text" for column in task.columns.values())
+        if (
+            is_asked_for
+            or task.columns[target].kind == "text"
+            or (reads_text and len(task.table) >= MIN_ROWS_WITH_TEXT)
+        ):
             return True
         return options.effort != "fast" and (options.effort == "best" or len(task.table) >= MIN_ROWS)
 

@@ -70,7 +70,9 @@ def finish_training(scored: Transformer, task: Task) -> Steps[Transformer]:
 
 
 def encode_task(task: Task, layout: Layout, held_out: np.ndarray) -> Cells:
-    cells = Cells(layout, task.table.columns, choose_device(task.options.device), layout.panel and task.table.timeline)
+    cells = Cells(
+        layout, task.table.columns, choose_device(task.options.device), task.table.timeline if layout.panel else None
+    )
     names = [column.name for column in layout.columns]
     cells.shared_gaps = np.array(
         [[task.shared_gaps.get(first, {}).get(second, 0) for second in names] for first in names]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...stored import Stored
-from ...table.garbling import LETTER, STOP, Usage, spelled_words, studied, terms
+from ...table.garbling import LETTER, STOP, TEXT_CHARACTERS, Usage, spelled_words, studied, terms
 from ...table.values import TEXT, as_text, to_mask
 from .lexicon import bound_labels, free_words, has_digit, label_finder
 from .readers import Readers
@@ -99,7 +99,8 @@ class Wording(Stored):
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
         """`cells` are the other columns of the same rows, which should come in random order. NULL texts are skipped."""
         rows = np.flatnonzero(to_mask(texts.is_valid()))[:MAX_TEXTS]
-        texts, cells = as_text(texts.take(rows)), {name: array.take(rows) for name, array in cells.items()}
+        texts = pc.utf8_slice_codeunits(as_text(texts.take(rows)), 0, TEXT_CHARACTERS)
+        cells = {name: array.take(rows) for name, array in cells.items()}
         known, held = texts.to_pylist(), row_texts(list(cells.values()), len(rows))
         readers = Readers.fit(known, cells)
         labels = bound_labels(chain.from_iterable(reader.labels for reader in readers.readers), known, held)

@@ -10,6 +10,14 @@ from .kernels import compute_dtype, linear, lookup, norm
 from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Linear, Packing, Rotation
 from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
 
+# Stored weights depend on these. The gains let a few steps of the optimizer move a score as far as it must go.
+LOGIT_GAIN = 2
+HINT_GAIN = 2
+NO_COPY_BIAS = 3  # an untrained gate mostly takes the vocabulary
+CASE_EVIDENCE_GAIN, CASE_EVIDENCE_BIAS = 4, 2
+CASE_LOSS_WEIGHT = 0.5
+HINTS = 4  # the weights of the three marks of `Decoder.point`, and the score of not copying
+
 
 class Source(NamedTuple):
     """The row's words as the copy gate sees them. Slot 0 stands for 'do not copy'."""
@@ -58,7 +66,7 @@ class Decoder(nn.Module):
         if self.copies:
             self.cases = nn.Parameter(torch.zeros(CASES, width))
             self.condition = Linear(width, width, bias=False)
-            self.copy_query = Linear(width, width + 4)
+            self.copy_query = Linear(width, width + HINTS)
             self.case_head = FeedForward(2 * width + CASES, width // 2, CASES)
         else:
             self.output = Linear(width, vocabulary, bias=False)
@@ -94,7 +102,7 @@ class Decoder(nn.Module):
 
     def logits(self, hidden: Tensor, embedding: Tensor) -> Tensor:
         if self.copies:
-            return linear(hidden * (2 * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
+            return linear(hidden * (LOGIT_GAIN * hidden.shape[-1] ** -0.5), embedding, self.token_bias)
         return linear(hidden, self.output.weight, self.token_bias)  # [N, V]
 
     def point(
@@ -105,19 +113,20 @@ class Decoder(nn.Module):
         `last`, `before` and `used` [N, W] mark the words that equal the latest token, the one before it and any so far.
         Going on with a phrase and not repeating one would take a small table many epochs to learn without them.
         """
-        query, hints = self.copy_query(hidden).split([hidden.shape[-1], 4], -1)
+        query, hints = self.copy_query(hidden).split([hidden.shape[-1], HINTS], -1)
         scores = packing.pack(packing.unpack(query * hidden.shape[-1] ** -0.5) @ source.keys.mT).float()
         follows = F.pad(last, (1, -1))
         follows_two = follows & F.pad(before, (2, -2))
-        hints = 2 * hints.float()
+        hints = HINT_GAIN * hints.float()
         scores = scores + hints[:, :1] * follows + hints[:, 1:2] * follows_two + hints[:, 2:3] * used
         padding = packing.pack((source.tokens == PADDING)[:, None].expand(-1, packing.length, -1))
-        return torch.cat([hints[:, 3:] + 3, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).softmax(-1)
+        return torch.cat([hints[:, 3:] + NO_COPY_BIAS, scores.masked_fill(padding, BLOCKED)[:, 1:]], 1).softmax(-1)
 
     def case_logits(self, hidden: Tensor, token_vectors: Tensor, copied: Tensor, cases: Tensor) -> Tensor:
         """How to write the chosen token. `copied` [N, W] is each word's share in that choice, and `cases` its case."""
         evidence = torch.stack([(copied * (cases == case)).sum(-1) for case in range(CASES)], -1)
-        return self.case_head(torch.cat([hidden, token_vectors, 4 * evidence], -1)) + 2 * evidence
+        logits = self.case_head(torch.cat([hidden, token_vectors, CASE_EVIDENCE_GAIN * evidence], -1))
+        return logits + CASE_EVIDENCE_BIAS * evidence
 
     def loss(self, memory: Memory, answer: Answer, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """The summed loss of the answer's tokens, and their number."""
@@ -139,6 +148,6 @@ class Decoder(nn.Module):
             shares = (copied / log_likelihood.exp()[:, None]).detach()
             case_logits = self.case_logits(hidden, lookup(embedding, wanted), shares, source.cases[owner, 1:])
             case_loss = F.cross_entropy(case_logits.float(), packing.pack(answer.cases[:, 1:]), reduction="none")
-            log_likelihood = log_likelihood - 0.5 * case_loss
+            log_likelihood = log_likelihood - CASE_LOSS_WEIGHT * case_loss
         real = wanted != PADDING
         return -(log_likelihood * real).sum(), real.sum()

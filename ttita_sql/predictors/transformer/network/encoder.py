@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .kernels import compute_dtype, lookup, norm
-from .layers import Block, Dropout, FeedForward, KeyProjection, Linear, Packing, random_table
+from .layers import EMBEDDING_GAIN, Block, Dropout, FeedForward, KeyProjection, Linear, Packing, random_table
 from .shapes import CASES, MAX_READ_TOKENS, PADDING, Architecture, Batch, ColumnShape, Encoding, Waves, Words
 
 NUMBER_FEATURES = 5  # standardized value, position among the knots, and three phases
 WAVE_TIME_FEATURES = 8
-WAVE_DETAIL = 0.3
+WAVE_DETAIL = 0.3  # see `WaveEmbedding`
+SMOOTH_TERMS = 7  # of a number, before its pieces: the value itself, and the sine and cosine of each phase
+PHASE_GAIN = 0.2
 
 
 def feature_starts(columns: list[ColumnShape]) -> list[int]:
@@ -33,8 +35,8 @@ class LabelIds(nn.Module):
         self.register_buffer("counts", torch.tensor([column.labels for column in columns]), persistent=False)
 
     def forward(self, visible: Tensor, codes: Tensor) -> Tensor:
-        embedded = (codes >= 0) & (codes < self.counts)
-        return self.starts + visible * (1 + embedded * (1 + codes))  # [..., C]
+        has_embedding = (codes >= 0) & (codes < self.counts)
+        return self.starts + torch.where(visible, torch.where(has_embedding, 2 + codes, 1), 0)  # [..., C]
 
 
 class CellEmbedding(nn.Module):
@@ -54,19 +56,21 @@ class CellEmbedding(nn.Module):
         starts = torch.tensor(feature_starts(columns))[numbers]
         self.register_buffer("numbers", torch.tensor(numbers, dtype=torch.long), persistent=False)
         self.register_buffer("number_features", starts[:, None] + torch.arange(NUMBER_FEATURES), persistent=False)
-        self.register_buffer("knots", torch.arange(-7.0, max(c.knots for c in columns)), persistent=False)
+        self.register_buffer(
+            "knots", torch.arange(-SMOOTH_TERMS, max(c.knots for c in columns), dtype=torch.float), persistent=False
+        )
         self.weight = random_table(len(numbers), len(self.knots), width, scale=0.02)
-        self.weight.data[:, 0] *= 10
+        self.weight.data[:, 0] *= 10  # a number starts out as mostly its linear term
 
     def expand_numbers(self, visible: Tensor, features: Tensor) -> Tensor:
         value, position, phases = features[..., self.number_features].split([1, 1, 3], -1)
         # Scaled down because a step of the optimizer moves all of a number's pieces at once.
         expanded = (position - self.knots).clamp_(0, 1).sub_(0.5).mul_(0.5)
-        expanded[..., :1], expanded[..., 1:4], expanded[..., 4:7] = value, 0.2 * phases.sin(), 0.2 * phases.cos()
-        return expanded.mul_(visible[..., self.numbers, None])  # [..., numbers, 7 + knots]
+        expanded[..., :SMOOTH_TERMS] = torch.cat([value, PHASE_GAIN * phases.sin(), PHASE_GAIN * phases.cos()], -1)
+        return expanded.mul_(visible[..., self.numbers, None])  # [..., numbers, SMOOTH_TERMS + knots]
 
     def forward(self, visible: Tensor, codes: Tensor, features: Tensor) -> Tensor:
-        cells = 3 * lookup(self.labels, self.ids(visible, codes)) + self.identity  # [B, C, D]
+        cells = EMBEDDING_GAIN * lookup(self.labels, self.ids(visible, codes)) + self.identity  # [B, C, D]
         if not len(self.numbers):
             return cells
         numbers = self.expand_numbers(visible, features).transpose(0, 1) @ self.weight
@@ -88,7 +92,9 @@ class WaveEmbedding(CellEmbedding):
         number_gains = torch.full_like(self.weight[..., :1], WAVE_DETAIL)
         number_gains[:, 0, 0] = gains[self.numbers]
         self.register_buffer("labelled", self.ids.counts.nonzero()[:, 0], persistent=False)
-        self.register_buffer("label_gains", 3 * gains.repeat_interleave(2 + self.ids.counts)[:, None], persistent=False)
+        self.register_buffer(
+            "label_gains", EMBEDDING_GAIN * gains.repeat_interleave(2 + self.ids.counts)[:, None], persistent=False
+        )
         self.register_buffer("number_gains", number_gains, persistent=False)
 
     def forward(self, visible: Tensor, codes: Tensor, features: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from .shapes import Asked, Batch, ColumnShape
 # Squared error sharpens the mean, which is the fill. Cross-entropy shapes the intervals and draws.
 BIN_LOSS_WEIGHT = 0.3
 SMOOTH_SHAPES = 8
+OFFSET_GAIN = 0.1  # the learned offset only corrects the bins' mean
 LOGIT_SCALE = 2  # lets a short training rule out impossible values
 
 
@@ -70,7 +71,7 @@ class CellHead(nn.Module):
             # Not the exponent of a log-softmax: on a CPU `exp` is many times slower where it underflows.
             probabilities = self.prior[:, None].add(logits, alpha=LOGIT_SCALE).softmax(-1)
             if self.distributions and self.has_numbers:
-                offset = torch.baddbmm(offset, probabilities, self.centers[..., None], beta=0.1)
+                offset = torch.baddbmm(offset, probabilities, self.centers[..., None], beta=OFFSET_GAIN)
             return probabilities, offset[..., 0]
 
     def loss(self, vectors: Tensor, batch: Batch, asked: Asked) -> Tensor:
@@ -80,6 +81,7 @@ class CellHead(nn.Module):
         codes = batch.codes[rows, self.columns[:, None]].clamp(min=0)
         loss = -(probabilities.gather(-1, codes[..., None])[..., 0] + 1e-30).log()
         if self.has_numbers:
+            bin_weight = BIN_LOSS_WEIGHT if self.distributions else 0
             error = mean - batch.features[rows, self.values[:, None]]
-            loss = torch.where(self.is_number[:, None], error**2 + self.distributions * BIN_LOSS_WEIGHT * loss, loss)
+            loss = torch.where(self.is_number[:, None], error**2 + bin_weight * loss, loss)
         return (loss * real).sum()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from .kernels import attend, linear, norm
 
 BLOCKED = -3e4  # an attention bias that rules a key out and is still finite in float16
+EMBEDDING_GAIN = 3  # so that the optimizer's steps, which suit the other weights, move an embedding far enough
 dropout_generator: ContextVar[torch.Generator] = ContextVar("dropout_generator")  # each thread sets its own
 
 

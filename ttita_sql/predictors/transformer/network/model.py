@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from .decoder import Decoder
 from .encoder import RowEncoder, feature_starts
 from .heads import CellHead
-from .layers import random_table
+from .layers import EMBEDDING_GAIN, random_table
 from .published import ContextEncoder, SurveyEncoder
 from .shapes import Answer, Architecture, Asked, Batch, ColumnShape, Encoding, Words
 
@@ -35,8 +35,7 @@ class Network(nn.Module):
         self.decoder = Decoder(architecture, width, vocabulary) if writes else None
 
     def token_vectors(self) -> Tensor:
-        # Scaled up here, so that the optimizer's steps, which suit the other weights, move them far enough.
-        return 3 * self.embedding
+        return EMBEDDING_GAIN * self.embedding
 
     def forward(self, batch: Batch) -> Encoding:
         return self.encoder(batch, self.token_vectors())

@@ -14,6 +14,9 @@ from .grammar import Grammar
 from .tokens import Tokens, ranks_within
 
 MAX_WRITTEN_TOKENS = 512
+LONGEST_USUAL = int(0.9 * MAX_WRITTEN_TOKENS)  # leaves a fill some tokens in which to end
+REPEATING_SHARE = 0.1  # a run that no more of the real texts repeat is a loop
+TRIED_RUNS, LONG_RUN = range(2, 17), 32  # in tokens. The latter is the loop of texts that repeat all the former.
 
 
 def shortest_unrepeated_run(tokens: Tokens) -> int:
@@ -22,14 +25,14 @@ def shortest_unrepeated_run(tokens: Tokens) -> int:
     position = ranks_within(tokens.lengths)
     pieces = tokens.pieces.astype(np.uint64)
     runs = mix(pieces)
-    for length in range(2, 17):
+    for length in TRIED_RUNS:
         runs = mix(np.roll(runs, 1), pieces)
         whole = position >= length - 1
         _, first, counts = np.unique(mix(runs[whole], rows[whole]), return_index=True, return_counts=True)
         repeating = len(np.unique(rows[whole][first[counts > 1]]))
-        if repeating <= 0.1 * len(tokens.lengths):
+        if repeating <= REPEATING_SHARE * len(tokens.lengths):
             return length
-    return 32
+    return LONG_RUN
 
 
 class TextCodec(Stored, tag="text"):
@@ -42,6 +45,14 @@ class TextCodec(Stored, tag="text"):
     # A published model has neither, and nor has one of format 1. They write whatever the network finds likely.
     wording: Wording | None = None
     grammar: Grammar | None = None
+
+    @classmethod
+    def of_target(cls, tokens: Tokens) -> "TextCodec":
+        return cls(
+            mean_tokens=float(tokens.lengths.mean()),
+            long_tokens=min(int(np.quantile(tokens.lengths, 0.99)), LONGEST_USUAL),
+            loop_tokens=shortest_unrepeated_run(tokens),
+        )
 
     @property
     def token_limit(self) -> int:

@@ -52,7 +52,8 @@ class History(NamedTuple):
 
     def take(self, branches: Tensor) -> "History":
         position = self.position and Position(*(part.index_select(0, branches) for part in self.position))
-        return History(*(part.index_select(0, branches) for part in self[:3]), position)
+        repeats, matched, used = (part.index_select(0, branches) for part in (self.repeats, self.matched, self.used))
+        return History(repeats, matched, used, position)
 
 
 def generate(writer: Writer, memory: Memory, keys: Tensor) -> Candidates:

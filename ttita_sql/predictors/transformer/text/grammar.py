@@ -48,7 +48,10 @@ def _trie(spans: list[tuple[int, ...]], vocabulary: int) -> tuple[np.ndarray, np
 
 def _odd_followers(usage: Usage, tokenizer: Tokenizer, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spelled, counts = tokenizer.pieces.to_pylist(), np.bincount(pieces)
-    stops = [BOUNDARY, *(i for i in np.flatnonzero(counts) if spelled[i].strip().startswith(tuple(STOP_MARKS)))]
+    stops = [
+        BOUNDARY,
+        *(i for i in np.flatnonzero(counts).tolist() if spelled[i].strip().startswith(tuple(STOP_MARKS))),
+    ]
     followers = np.union1d(stops, np.argsort(-counts, kind="stable")[:COMMON_PIECES])
     is_odd = np.zeros((tokenizer.size, len(followers)), bool)
     is_odd[: len(counts)] = odd_pairs(pieces, followers, ODD_EXPECTED, ODD_SHARE)

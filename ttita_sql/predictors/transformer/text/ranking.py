@@ -41,7 +41,7 @@ def rank(candidates: Candidates, vocabulary: Vocabulary, usual_counts: Tensor) -
     usual_overlaps = 2 * (usual_counts[pieces].clamp(max=1) * starts_word).sum(-1) / both_lengths
 
     log_chance = log_chances.sum(-1)
-    log_chance_per_token = log_chance.sum(-1) / (pieces != PADDING).sum((1, 2))
+    log_chance_per_token = log_chance.sum(-1) / (pieces != PADDING).sum((1, 2)).clamp(min=1)
     signals = [
         overlaps.logit(1e-3),
         log_chance_per_token[:, None].expand_as(overlaps),

@@ -24,6 +24,10 @@ CUT = "\ufdd0"  # a Unicode noncharacter that keeps pieces from spanning a chang
 SPACE = "\u2581"  # SentencePiece's spelling of a space
 MAX_ALPHABET = 4_000  # rarer characters are spelled in bytes
 MAX_PIECE_LENGTH = 16
+# A piece must be seen often enough to be learned, so their number grows with the square root of the text's length.
+PIECES_PER_ROOT_CHARACTER = 3
+MIN_OTHER_PIECES = 400  # beside the alphabet: the 256 bytes, the special tokens and some merges
+FITTED_WORDS, MAX_WORD_LENGTH = 100_000, 200
 
 
 @cache
@@ -64,8 +68,10 @@ class Subwords(Tokenizer, tag="subwords"):
 
     @classmethod
     def fit(cls, texts: pa.Array, size: int) -> "Subwords":
-        words, counts = most_common(pc.utf8_slice_codeunits(pc.split_pattern(texts, " ").flatten(), 0, 200))
-        words, counts = words[:100_000], counts[:100_000]
+        """With at most `size` pieces, and fewer for little text, but always with one for each common character."""
+        size = min(size, round(PIECES_PER_ROOT_CHARACTER * pc.sum(pc.utf8_length(texts)).as_py() ** 0.5))
+        words, counts = most_common(pc.utf8_slice_codeunits(pc.split_pattern(texts, " ").flatten(), 0, MAX_WORD_LENGTH))
+        words, counts = words[:FITTED_WORDS], counts[:FITTED_WORDS]
         spelled = [word.translate(case_pairs()) for word in Privacy().keep_own_details(words, []).to_pylist()]
         frequency = np.bincount(code_points("".join(spelled)), np.repeat(counts, [len(word) for word in spelled]), 128)
         frequency[[0, ord("\t"), ord("\r")]] = 0  # the trainer's own separators
@@ -78,7 +84,7 @@ class Subwords(Tokenizer, tag="subwords"):
             input_format="tsv",
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(size, min(len(ranked), MAX_ALPHABET) + 400),
+            vocab_size=max(size, min(len(ranked), MAX_ALPHABET) + MIN_OTHER_PIECES),
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=True,

@@ -67,7 +67,7 @@ class Tokenizer(Stored):
         return -(-len(self.pieces) // VOCABULARY_BLOCK) * VOCABULARY_BLOCK
 
     @cached_property
-    def traits(self) -> np.ndarray:
+    def piece_masks(self) -> np.ndarray:
         """[4, size]: whether a piece may be written, is part of a word, can go on with one, and may repeat."""
         pieces = self.pieces
         writable = matches(pieces, r"^[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+$") | (np.arange(len(pieces)) == BOUNDARY)

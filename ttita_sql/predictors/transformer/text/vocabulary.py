@@ -16,5 +16,5 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, device: torch.device) -> Self:
-        writable, *rest = (torch.from_numpy(mask).to(device) for mask in tokenizer.traits)
+        writable, *rest = (torch.from_numpy(mask).to(device) for mask in tokenizer.piece_masks)
         return cls((~writable).nonzero()[:, 0], *rest)
