@@ -4,6 +4,7 @@ import pytest
 from helpers import error_of, noise, one, rows
 
 from ttita_sql.database import imputing
+from ttita_sql.database.names import quote
 from ttita_sql.imputer import filling
 
 FAST = "effort := 'fast'"
@@ -53,6 +54,28 @@ def test_a_refresh_redoes_the_cells_whose_evidence_changed(orders):
     assert one(orders, REFRESH) == 2 and rows(orders, new_prices) == [(8,)]
     live = "FROM ttita_impute('orders', details := true) ORDER BY ALL"
     assert rows(orders, "FROM orders_imputed ORDER BY ALL") == rows(orders, live)
+
+
+@pytest.mark.parametrize("names", [("key_0", "g", "value", "rows"), ("key", "sent", "cells", "it's")])
+def test_lookups_work_whatever_the_columns_are_called(con, names):
+    rows(
+        con,
+        f"CREATE TABLE t AS FROM ({ORDERS}) AS o({quote(*names).replace('.', ', ')}); CALL ttita_train('t', {FAST})",
+    )
+    rows(
+        con,
+        "INSERT INTO t VALUES ('new', 1, 7.5, 'a@example.com'), ('new', 2, NULL, NULL); CALL ttita_materialize('t')",
+    )
+    for filled in ("ttita_impute('t')", "t_imputed", "ttita_impute('t', draws := 2)"):
+        assert rows(con, f"SELECT DISTINCT #3, #4 FROM {filled} WHERE #1 = 'new'") == [(7.5, "a@example.com")]
+
+
+def test_two_calls_in_one_query_keep_their_rows_apart(orders):
+    call = "(WITH part AS (FROM orders WHERE quantity {}) FROM ttita_impute('part', model := 'orders'))"
+    both = f"SELECT count(price) FROM ({call.format('< 3')} UNION ALL {call.format('>= 3')})"
+    rows(orders, f"PREPARE twice AS {both}")
+    assert [one(orders, sql) for sql in (both, "EXECUTE twice", "EXECUTE twice")] == [900] * 3
+    assert rows(orders, call.format("< 0")) == []
 
 
 def test_rules_and_choices_are_listed(orders):

@@ -24,13 +24,16 @@ CREATE OR REPLACE TEMP MACRO __ttita_types(source) AS (
 );
 
 -- The commonest offset in each TIMETZ column, which Arrow drops. Without such a column the source is not read.
+-- It is one aggregate over pairs, since DuckDB 2.0 takes a minute to plan a mode() for each of 1,000 columns.
 CREATE OR REPLACE TEMP MACRO __ttita_zones(source) AS (
-  SELECT to_json(__ttita_row) FROM (
-    SELECT mode(
-      CASE WHEN typeof(COLUMNS(*)) = 'TIME WITH TIME ZONE' THEN regexp_extract(COLUMNS(*)::VARCHAR, '[+-][0-9:]+') END
-    ) AS '\0'
+  WITH __ttita_offsets AS (
+    SELECT CASE WHEN typeof(COLUMNS(*)) = 'TIME WITH TIME ZONE' THEN regexp_extract(COLUMNS(*)::VARCHAR, '[+-][0-9:]+') END
+      AS '\0'
     FROM query_table(source) AS __ttita_row WHERE contains(typeof(__ttita_row), 'TIME WITH TIME ZONE')
-  ) AS __ttita_row
+  ), __ttita_pairs AS (
+    SELECT unnest(map_entries(to_json(__ttita_offsets)::MAP(VARCHAR, VARCHAR))) AS pair FROM __ttita_offsets
+  )
+  SELECT map_from_entries(list(zone)) FROM (SELECT mode(pair) AS zone FROM __ttita_pairs WHERE pair.value IS NOT NULL GROUP BY pair.key)
 );
 
 -- Runs a job a fraction of a second at a time, because DuckDB can only stop a query between calls.

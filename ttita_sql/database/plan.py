@@ -153,7 +153,8 @@ def is_gap(cell: str, missing_values: list[str]) -> str:
 def _common_series(summaries: list[dict[str, Any]], model: str) -> SeriesIndex | None:
     """The series whose entities must reach these versions whole."""
     indexes = [SeriesIndex(**each["series"]) for each in summaries if each.get("series")]
-    indexes += [SeriesIndex(*each["panel"], declared=True) for each in summaries if each.get("panel")]  # format 1
+    panels = [each["panel"] for each in summaries if each.get("panel")]  # as format 1 wrote it
+    indexes += [SeriesIndex(entity, period, declared=True) for entity, period in panels]
     declared = [each for each in indexes if each.declared]
     if len({(str(each.entity).lower(), each.period.lower()) for each in declared}) > 1:
         raise TtitaError(f"The versions of model {model!r} are different panels. Choose one with version or target.")

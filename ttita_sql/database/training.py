@@ -58,7 +58,7 @@ class Training:
             "skipped": self.skipped | trained.skipped,
             "retired": [name for name in retired if name not in trained_names],
             "origin": history.origin and history.origin.identity,
-            "zones": {name: zone for name, zone in self.call.arguments["zones"].items() if zone},
+            "zones": self.call.arguments.get("zones", {}),
         }
         summary = identity | summarize(plan, trained, identity["known"]) | facts
         yield Progress("Storing", 1)
