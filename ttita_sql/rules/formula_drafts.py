@@ -11,8 +11,8 @@ from .expressions import Expression, number
 from .regression import SPARE_ROWS, Fit, are_far_out, least_squares, trimmed
 from .snapping import Constant, Leeway, simplest, snapped
 
-# How far a constant may be from its fit.
-LEEWAYS = (Leeway(8.0, 1e-5), Leeway(8.0, 1e-14), Leeway(2.0, 1e-14), Leeway(0.2, 1e-14))
+# How far a constant may be from its fit. Halves that are always rounded up bias a fit by more than its errors show.
+LEEWAYS = (Leeway(8.0, 5e-4), Leeway(8.0, 1e-5), Leeway(8.0, 1e-14), Leeway(2.0, 1e-14), Leeway(0.2, 1e-14))
 HIGHEST_POWER = 4
 MOST_POWER_DIGITS = 3  # as in the body surface formula's 0.425
 

@@ -1,10 +1,8 @@
-"""Finds lookups: tries the keys that screening left, and keeps the simplest that fill the most rows."""
+"""Finds lookups: tries the keys that screening left, and judges which of them convince."""
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +11,7 @@ from ..steps import Progress, Steps, part_of
 from .constraints import Constraint
 from .fingerprints import UNKNOWN, combined
 from .identifiers import identifiers, identifies, is_private
+from .lookup_choice import Candidate, KeyKind, choose, surest
 from .lookup_screening import Key, screen
 from .lookup_trial import LEAST_SURPRISE, Trial
 from .lookups import Lookup, distinct
@@ -25,37 +24,14 @@ MOST_COLUMNS_IN_PAIRS = 40
 TRIALS_PER_TARGET = 12
 MOST_ROWS_IN_TRIALS = 20_000_000
 ROWS_OF_OVERHEAD = 4_000  # a trial of no rows takes as long as this many more
-LOOKUPS_PER_TARGET = 4
 
 # Set by reading what was found in the tables of R's packages.
 LEAST_TESTED_SHARE = 0.25  # of the known rows: a key that seldom repeats finds only records that were entered twice
-LEAST_GAIN = 0.01  # the share of rows that only a further lookup can fill
 SUFFICIENT_HOLDS = 0.98  # a key that does this well gets no second column
 MOST_EXCEPTIONS_BESIDE_ONE_COLUMN = 0.06
 MOST_ERRORS_BY_AMOUNT = 0.005  # an amount that mostly gives another column is merely correlated with it
 MOST_STRANGE_SHARE = 0.05
-SAME_HOLDS = 0.005
-
-
-class KeyKind(IntEnum):
-    """What a lookup is by, the likeliest first."""
-
-    IDENTIFIER = 0
-    LABEL = 1
-    SERIAL = 2  # whole numbers with few holes between them, as codes, years and ages have
-    WHOLE_NUMBER = 3
-    MEASURE = 4
-    PAIR = 5
-
-
 AMOUNTS = (KeyKind.WHOLE_NUMBER, KeyKind.MEASURE)
-
-
-class Candidate(NamedTuple):
-    by: Key
-    kind: KeyKind
-    keys: np.ndarray
-    trial: Trial
 
 
 class LookupSearch:
@@ -88,7 +64,7 @@ class LookupSearch:
             yield Progress("", 0.5 + 0.5 * done / len(screened))
             private = is_private(target, sample)
             candidates = list(self._convincing(target, self._worth_trying(target, disagreements), trials, private))
-            chosen = _choose(_surest(candidates) if private else candidates, sample.prints[target])
+            chosen = choose(surest(candidates) if private else candidates, sample.prints[target])
             lookups += [self._lookup(target, candidate, private) for candidate in chosen]
         return lookups
 
@@ -191,37 +167,3 @@ def _are_keyless_rows_different(keys: np.ndarray, values: np.ndarray) -> bool:
     expected_share = np.sum(counts == 1) / len(with_key)  # Good and Turing's estimate
     surplus = np.sum(~np.isin(without_key, seen)) - expected_share * len(without_key)
     return bool(surplus > MOST_STRANGE_SHARE * len(without_key) + 2 * np.sqrt(len(without_key)))
-
-
-def _surest(candidates: list[Candidate]) -> list[Candidate]:
-    """Where the table has a person's own number, neither their name nor their household's number stands in for it."""
-    sure = [each for each in candidates if each.kind == KeyKind.IDENTIFIER] or candidates
-    return [each for each in sure if each.trial.holds >= max(other.trial.holds for other in sure) - SAME_HOLDS]
-
-
-def _choose(candidates: list[Candidate], values: np.ndarray) -> list[Candidate]:
-    """The simplest lookup, then those that fill other rows, or the same rows when its key is missing."""
-    chosen: list[Candidate] = []
-    covered = np.zeros(len(values), bool)
-    for candidate in sorted(candidates, key=lambda each: (each.kind, -each.trial.accuracy)):
-        gain = np.sum(candidate.trial.right & ~covered) / np.sum(values != UNKNOWN)
-        is_spare = candidate.kind < KeyKind.MEASURE and len(chosen) < 2
-        is_wanted = len(chosen) < LOOKUPS_PER_TARGET and (gain >= LEAST_GAIN or is_spare)
-        if is_wanted and all(_stands_alone(candidate, each, values) for each in chosen):
-            chosen.append(candidate)
-            covered |= candidate.trial.right
-    return sorted(chosen, key=lambda each: -each.trial.accuracy)
-
-
-def _stands_alone(candidate: Candidate, simpler: Candidate, values: np.ndarray) -> bool:
-    """Whether a lookup also holds between rows that differ in a simpler key.
-
-    The day on which customers joined seems to give their city, but only while no two of them share the day.
-    """
-    if candidate.kind == KeyKind.IDENTIFIER:
-        return True
-    both = combined([candidate.keys, simpler.keys])
-    rows = np.flatnonzero((both != UNKNOWN) & (values != UNKNOWN))
-    rows = rows[np.unique(both[rows], return_index=True)[1]]
-    trial = Trial.of(candidate.keys[rows], values[rows])
-    return trial.is_convincing or (candidate.kind == KeyKind.LABEL and trial.errors == 0)
