@@ -184,6 +184,18 @@ def test_json_comes_back_as_it_was(saved, tmp_path):
             read(saved(broken, "in.json"))
 
 
+def test_json_strings_that_spell_values_are_filled_as_values_and_stay_strings(saved, tmp_path):
+    source = saved('{"seen":"2020-01-01T10:00:00Z","price":"2.50","id":"12"}\n{"seen":null}\n', "in.jsonl")
+    assert read(source)[0] == {"seen": dt.datetime(2020, 1, 1, 10, tzinfo=dt.UTC), "price": 2.5, "id": "12"}
+    fills = {"seen": "TIMESTAMPTZ '2020-01-02 11:00:00+00'", "price": "3"}
+    assert (
+        convert(source, tmp_path / "out.jsonl", fills)
+        .read_text()
+        .endswith('{"seen":"2020-01-02T11:00:00Z","price":"3.00"}\n')
+    )
+    assert pq.read_table(convert(source, tmp_path / "out.parquet", fills))["price"].to_pylist() == ["2.50", "3.00"]
+
+
 def test_only_folders_below_the_input_are_columns(tmp_path):
     for folder, name in ("zip=02134/year=2020", "part.parquet"), ("zip=10001/year=2021", "000000_0"):
         (path := tmp_path / "g=old/data" / folder).mkdir(parents=True)

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from ...database.names import literal, quote
 from ...errors import TtitaError
+from .candidates import find_candidates
 from .compression import BYTE_ORDER_MARK, create_text, open_text, plain_ending
-from .numbers import DECIMAL_DIGITS, NumberStyle, number_reading
+from .numbers import COMMA, DECIMAL_DIGITS, NumberStyle, number_reading
 from .questions import encoding_problem
 from .readings import Reading, Sql, cast_reading, fit
 from .records import (
@@ -37,6 +38,10 @@ ABSENT = msgspec.Raw("-")  # stands for a key that a record lacks. It is no JSON
 @dataclass(kw_only=True)
 class JsonFile(InputFile):
     keys: dict[str, str]  # by column name
+
+    def value(self, name: str) -> str:
+        cell = super().value(name)
+        return cell if name not in self.readings or self.readings[name].lossless else _unquoted(cell)
 
 
 def read(connection: duckdb.DuckDBPyConnection, path: Path, request: Request) -> InputFile:
@@ -105,10 +110,12 @@ def _reading(connection: duckdb.DuckDBPyConnection, name: str, trained_type: str
     if are_all('".*'):
         shapes = {"DATE": '"[-0-9]{10}"', "TIMESTAMP": '"[-0-9]{10} [:.0-9]+"', "TIME": '"[0-9]{2}:[:.0-9]+"'}
         types = [each for each, shape in shapes.items() if trained_type != "VARCHAR" and are_all(shape)]
-        fallback = "VARCHAR"
+        fallback = (trained_type != "VARCHAR" and _quoted_reading(connection, texts, trained_type)) or _from_json(
+            "VARCHAR"
+        )
     else:
         ((structure,),) = connection.execute(f"SELECT json_group_structure({cell}::JSON) {known}").fetchall()
-        types, fallback = [structure], "JSON"
+        types, fallback = [structure], _from_json("JSON")
     for each in types:
         reading = _from_json(each)
         same = f"try({to_json(reading.parse(cell))}) IS NOT DISTINCT FROM {cell}"
@@ -117,7 +124,25 @@ def _reading(connection: duckdb.DuckDBPyConnection, name: str, trained_type: str
                 return reading
         except duckdb.Error:  # such as an empty object, or keys that differ only in case
             continue
-    return _from_json(fallback)
+    return fallback
+
+
+def _quoted_reading(connection: duckdb.DuckDBPyConnection, texts: pa.Array, trained_type: str) -> Reading | None:
+    """For strings that spell times or decimals in only one way. They are filled as values, and stay strings."""
+    fitting = find_candidates(connection, pc.utf8_slice_codeunits(texts, 1, -1), [], trained_type).fitting
+    if len(fitting) != 1 or fitting[0].sql_type in ("BIGINT", "BOOLEAN") or fitting[0].convention == COMMA:
+        return None
+    (inner,) = fitting
+    return Reading(
+        inner.sql_type,
+        lambda cell: inner.parse(_unquoted(cell)),
+        lambda value: to_json(inner.spell(value)),
+        lossless=False,
+    )
+
+
+def _unquoted(cell: str) -> str:
+    return f"(({cell})::JSON ->> '$')"
 
 
 def _without_nan(reading: Reading) -> Sql:
