@@ -121,3 +121,12 @@ con.execute("CREATE TABLE t AS SELECT i % 17 AS x, if(i % 5 = 0, NULL, x + hash(
 con.execute("CALL ttita_train('t'); FROM ttita_impute('t', details := true)").fetchall()
 print("torch" in sys.modules)"""
     assert python(code).stdout.split()[-1] == "False"
+
+
+def test_a_declared_rule_makes_a_group_applicable(con):
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT 1 + {noise("l")} AS lod, i % 3 > 0 AS detected, if(detected, 2 + 9 * {noise("a")}, NULL) AS amount
+            FROM range(300) r(i); CALL ttita_train('t', rules := ['detected OR amount BETWEEN 0 AND lod'])""",
+    )
+    assert one(con, "SELECT count(*) FROM ttita_impute('t') WHERE NOT detected AND amount BETWEEN 0 AND lod") == 100

@@ -53,6 +53,10 @@ class Contest:
         best = self.losses({min(self.names, key=self.mean_losses().__getitem__): 1}) + TINY
         cells = 1 / ((best / best.sum()) ** 2).sum()
         prior = best.mean() * np.array([[usual[first, second] for second in self.names] for first in self.names])
+        # What is usual is clipped, so it would flatter a predictor that is far behind on this target.
+        own = self.products.mean(0)
+        is_far_behind = own.diagonal() > MAX_USUAL_LOSS * best.mean()
+        prior = np.where(is_far_behind[:, None] | is_far_behind, own, prior)
         share = PRIOR_CELLS / (PRIOR_CELLS + cells)
         is_outgrown = np.array([predictor_class(name).is_for_few_rows and not is_small_table for name in self.names])
         handicaps = np.where(is_outgrown, HANDICAP * best.mean() / np.sqrt(cells), 0)

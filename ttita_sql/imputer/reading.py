@@ -80,7 +80,8 @@ def batches(
 ) -> Iterator[Gaps]:
     """The rows with gaps, few enough at a time for their estimates to fit in memory. An entity's rows stay together."""
     has_gap = np.logical_or.reduce(list(asked.values()))
-    widths = [len(labels) for target in asked if (labels := model.columns[target].labels) is not None]
+    estimated = [model.columns[target] for target in asked if model.targets[target].blend is not None]
+    widths = [len(column.labels) for column in estimated if column.labels is not None]
     size = max(32, BATCH_CELLS // max(MIN_BATCH_WIDTH, sum(widths), 64 * len(asked)))
     pieces: list[tuple[np.ndarray, Timeline | None]]
     if model.series is None or not whole_series:

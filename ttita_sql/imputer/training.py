@@ -7,6 +7,7 @@ from ..errors import UnlearnableColumn
 from ..options import TrainOptions
 from ..predictors import PREDICTORS
 from ..predictors.base import Task
+from ..rules import Rules
 from ..steps import Progress, Steps, part_of
 from ..store.schema import Model, Target
 from ..table.column import Column
@@ -59,8 +60,10 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
 
 def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome) -> Steps[Model]:
     """The model as it is scored, with each target's blend calibrated."""
-    task, inapplicable = prepared.task, plan.selection.inapplicable
-    targets = {name: Target(None, inapplicable=inapplicable.get(name, {})) for name in prepared.test.targets}
+    task = prepared.task
+    targets = {
+        name: Target(None, inapplicable=_inapplicable(plan, prepared.rules, name)) for name in prepared.test.targets
+    }
     for done, (name, choice) in enumerate(outcome.choices.items()):
         target, trial = targets[name], outcome.trials.by_target[name]
         target.blend, target.drift = choice.blend, drift.watch(task, name, choice.blend)
@@ -80,6 +83,16 @@ def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome) -> Steps
         joint=not is_published,
         draw_rounds=DRAW_ROUNDS,
     )
+
+
+def _inapplicable(plan: TrainingPlan, rules: Rules, target: str) -> dict[str, list[str]]:
+    """A declared rule that ties the target to a column says that it does apply there, as 'detected OR amount < limit' does."""
+    explained = {
+        name for rule in rules.constraints if rule.declared and target in rule.columns for name in rule.columns
+    }
+    return {
+        name: labels for name, labels in plan.selection.inapplicable.get(target, {}).items() if name not in explained
+    }
 
 
 def _needed_columns(model: Model) -> dict[str, Column]:
