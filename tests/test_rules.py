@@ -146,6 +146,12 @@ class TestPrivacy:
     def test_a_serial_number_under_any_name_does(self, people):
         assert recovered(make_table(cust=people["customer_id"] - 5000, email=people["email"]), "email") == 1
 
+    def test_a_private_text_does_not_follow_from_a_number_that_may_be_an_estimate(self, people):
+        table = make_table(cust=people["customer_id"] - 5000, email=people["email"], note=people["note"])
+        rules, unknown = rules_of(table, kinds={"note": "text"}), pa.nulls(1, pa.large_string())
+        assert derived(rules, "note", email=people["email"][:1], note=unknown) == people["note"][:1]
+        assert derived(rules, "note", cust=[3], email=unknown, note=unknown) == [None]
+
     def test_a_key_that_two_people_share_gives_neither(self, people):
         table = make_table(customer_id=[*people["customer_id"], 5000], email=[*people["email"], "other@example.com"])
         rules = rules_of(table)

@@ -138,6 +138,8 @@ class LookupSearch:
 
     def _lookup(self, target: str, candidate: Candidate, private: bool) -> Lookup:
         by, trial = list(candidate.by), candidate.trial
+        # Unlike a key, a text is also derived once the row has estimates, from which its key must not have followed.
+        is_private_text = private and self.sample.kinds[target] == "text"
         return Lookup(
             target,
             by,
@@ -146,7 +148,7 @@ class LookupSearch:
             kept=int(trial.kept.sum()),
             accuracy=trial.accuracy,
             is_private=private,
-            needs_given_key=_are_keyless_rows_different(candidate.keys, self.sample.prints[target]),
+            needs_given_key=is_private_text or _are_keyless_rows_different(candidate.keys, self.sample.prints[target]),
             keys=np.array([], np.uint64),
             values=pa.array([], self.sample.table[target].type),
             shares=np.array([], np.float32),

@@ -80,7 +80,7 @@ class Lookup(Stored):
     kept: int  # those of them that have the value of most of the others
     accuracy: float  # of the answers that it gave to rows left out
     is_private: bool  # the target identifies somebody or something, so a wrong fill is worse than none
-    needs_given_key: bool  # rows that lack the key are of another sort, so a key filled in for them tells nothing
+    needs_given_key: bool  # a key that another rule fills in is not to be trusted
     keys: np.ndarray  # sorted fingerprints
     values: pa.Array  # NULL for a key whose rows disagree
     shares: np.ndarray  # of each key's rows that have its value
