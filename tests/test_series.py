@@ -195,3 +195,11 @@ def test_a_label_or_text_that_lasts_is_carried_across_a_gap(con, rng, kind):
 def test_odd_series_get_finite_fills(con, values):
     frame = pd.DataFrame({"day": range(len(values)), "y": np.array(values, float)})
     assert np.isfinite(fill(con, with_gaps(frame, frame.day % 5 == 2), ", period := 'day'").y).all()
+
+
+def test_what_never_varies_within_an_entity_gets_one_fill_in_each_draw(con, rng):
+    heights = rng.normal(170, 9, (60, 1)).round().repeat(5, 1)
+    frame = long_table(heights, lung=heights / 20 + rng.normal(0, 0.4, (60, 5)))
+    gaps = (frame.index < 50) | (frame.index % 7 == 0)
+    out = fill(con, with_gaps(frame, gaps), ", entity := 'site', period := 'day'", "draws := 2")
+    assert out.groupby(["draw", "site"]).y.nunique().eq(1).all()
