@@ -1,7 +1,14 @@
+import os
+from pathlib import Path
+
 import pytest
 from helpers import PANEL, make_line, make_shops, rows
 
 import ttita_sql
+
+# With no hub and an empty cache, no training with default options waits for a pretrained model, even in a subprocess.
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no_such_cache"))}
+os.environ.update(OFFLINE)
 
 
 @pytest.fixture

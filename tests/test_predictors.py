@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from helpers import noise, pick
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from tiny_models import make_tiny_model
 
 from ttita_sql.imputer.describing import describe_columns, without_private_details
 from ttita_sql.imputer.sampling import draw_sample, shuffle_keys, split_rows
@@ -43,14 +44,16 @@ KINDS_TAKEN = {
     "ngrams": ["category"],
     "neighbours": ["number", "time", "category"],
     "transformer": ["number", "time", "category", "text"],
+    "language_model": ["text"],
 }
 NETWORK = {"steps": 150, "width": 32, "encoder_layers": 1, "decoder_layers": 1, "batch_size": 32, "learning_rate": 0.01}
 
 
-def make_task():
+def make_task(language_model="none"):
     kinds = {"remark": "text", "summary": "text"}
     index = {"entity": "shop", "period": "week"}
-    options = TrainOptions.parse({"target": list(TARGETS.values()), "kinds": kinds, "options": NETWORK} | index)
+    models = {"options": NETWORK, "language_model": language_model}
+    options = TrainOptions.parse({"target": list(TARGETS.values()), "kinds": kinds} | models | index)
     selection = select_columns(duckdb.sql(SHOPS).to_arrow_table(), {}, options)
     columns, targets = describe_columns(selection), selection.targets
     source = Table({name: profile.known for name, profile in selection.profiles.items()})
@@ -65,8 +68,8 @@ def make_task():
 
 
 @pytest.fixture(scope="module")
-def task():
-    return make_task()
+def task(tmp_path_factory):
+    return make_task(make_tiny_model(tmp_path_factory.mktemp("language_model")))
 
 
 class Fitted:

@@ -25,6 +25,7 @@ PREDICTORS = {
     "ngrams": Entry("ngrams", "Ngrams"),
     "neighbours": Entry("neighbours", "Neighbours"),
     "transformer": Entry("transformer.predictor", "Transformer", is_costly=True),
+    "language_model": Entry("language_model.predictor", "LanguageModel", is_costly=True),
 }
 
 
