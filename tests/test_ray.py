@@ -25,7 +25,9 @@ def test_two_workers_give_the_fills_of_a_local_run(impute_parquet, request, tmp_
     impute_parquet(str(tmp_path / "in"), str(tmp_path / "out"), con, table, workers=2, **options)
     ((name, value),) = options.items()
     local = rows(con, f"FROM ttita_impute('{table}', {name} := ?) ORDER BY ALL", value)
-    spread = duckdb.sql(f"FROM read_parquet('{tmp_path}/out/*.parquet', hive_partitioning = false) ORDER BY ALL").fetchall()
+    spread = duckdb.sql(
+        f"FROM read_parquet('{tmp_path}/out/*.parquet', hive_partitioning = false) ORDER BY ALL"
+    ).fetchall()
     assert len(spread) == len(local)
     for ours, theirs in zip(spread, local, strict=True):
         assert all(a == b or a == pytest.approx(b, abs=1e-3) for a, b in zip(ours, theirs, strict=True))
