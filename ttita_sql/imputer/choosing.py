@@ -22,6 +22,8 @@ LEAST_WEIGHT = 0.12
 LEAST_GAIN = 0.002  # of the loss, for which a member is worth its time in every fill
 # A member that cannot follow a table beyond its training range must gain this much, to join a leader that can.
 LEAST_GAIN_BESIDE_ANCHOR = 0.05
+# An anchor that leaves only this share of the variance has far more to lose on later rows, even if it does not lead.
+CLOSE_ANCHOR, LEAST_GAIN_BESIDE_CLOSE_ANCHOR = 0.02, 0.25
 SPREAD_LEVELS = np.array([[0.05, 0.25, 0.5, 0.75, 0.95]])
 
 
@@ -91,6 +93,11 @@ def _choose_blend(task: Task, target: str, trial: Trial, contest: Contest, usual
 def _fit_weights(contest: Contest, names: list[str]) -> dict[str, float]:
     """The heaviest first. Members that gain too little to be worth their time are left out."""
     weights = _select(contest, names)
+    if anchored := [name for name in names if predictor_class(name).extrapolates]:
+        loss = contest.losses(_select(contest, anchored)).mean()
+        is_close = loss < CLOSE_ANCHOR * contest.mean_losses()["constant"]
+        if is_close and contest.losses(weights).mean() > (1 - LEAST_GAIN_BESIDE_CLOSE_ANCHOR) * loss:
+            weights = _select(contest, anchored)
     for member in list(weights)[:0:-1]:  # the lightest first
         if member not in weights or len(weights) == 1:
             continue
