@@ -130,3 +130,14 @@ def test_a_declared_rule_makes_a_group_applicable(con):
             FROM range(300) r(i); CALL ttita_train('t', rules := ['detected OR amount BETWEEN 0 AND lod'])""",
     )
     assert one(con, "SELECT count(*) FROM ttita_impute('t') WHERE NOT detected AND amount BETWEEN 0 AND lod") == 100
+
+
+def test_an_entity_may_grow_past_the_level_of_another(con):
+    rows(
+        con,
+        f"""CREATE TABLE every AS SELECT 'abc'[1 + i % 3] AS shop, i // 3 AS week, 100 * (i % 3) + week + {noise("e")} AS truth,
+                if(i % 11 = 0, NULL, truth) AS sales FROM range(450) r(i);
+            CREATE TABLE t AS FROM every WHERE week < 80;
+            CALL ttita_train('t', entity := 'shop', period := 'week', exclude := 'truth')""",
+    )
+    assert one(con, "SELECT max(abs(sales - truth)) FROM ttita_impute('every', model := 't')") < 3

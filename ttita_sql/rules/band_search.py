@@ -24,11 +24,14 @@ FEWEST_VALUES_PER_BAND = 2  # on average: with fewer, the number is a code for t
 FEWEST_ROWS_PER_BAND = 5
 
 
-def find_bands(sample: Sample, formulas: list[Constraint]) -> Steps[list[Constraint]]:
+def find_bands(sample: Sample, formulas: list[Constraint], entity: str | None) -> Steps[list[Constraint]]:
     """A rule for each label, if no known row lies in another label's band."""
     amounts = [name for name in sample.numeric if sample.kinds[name] in ("number", "time")]
     labelled = [name for name in sample.varying if sample.kinds[name] in ("category", "number")]
     labelled = [name for name in labelled if len(sample.counts[name]) <= MOST_LABELS]
+    if entity in sample.prints:
+        # Entities whose levels have not met so far may well meet in a later period.
+        labelled = [name for name in labelled if _varies_within(sample.prints[name], sample.prints[entity])]
     if not amounts:
         return []
     head = sample.head(SCREENED_ROWS)
@@ -44,6 +47,12 @@ def find_bands(sample: Sample, formulas: list[Constraint]) -> Steps[list[Constra
             if is_finer and is_wanted and is_new and len(found) < MOST_RULES:
                 found += _bands(sample, name, amount)
     return found
+
+
+def _varies_within(labels: np.ndarray, entities: np.ndarray) -> bool:
+    known = labels != UNKNOWN
+    order = np.argsort(entities[known])
+    return bool(((np.diff(entities[known][order]) == 0) & (np.diff(labels[known][order]) != 0)).any())
 
 
 def _are_apart(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -68,5 +68,5 @@ def _search(
     originals = sample.without_copies()
     orders = yield from part_of(find_orders(originals, precisions, formulas), LABEL, 0.75, 0.8)
     forced = yield from part_of(find_forced_values(originals, lookups, formulas), LABEL, 0.8, 0.83)
-    bands = yield from part_of(find_bands(originals, formulas), LABEL, 0.83, 0.85)
+    bands = yield from part_of(find_bands(originals, formulas, entity), LABEL, 0.83, 0.85)
     return lookups, [*found, *are_new(forced), *are_new(bands), *are_new(orders)]
