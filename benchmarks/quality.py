@@ -33,7 +33,7 @@ def score_fills(task: Task, truth: pa.Table, gappy: pa.Table, filled: pa.Table) 
             for part in ("confidence", "low", "high")
             if f"{name}_{part}" in filled.column_names
         }
-        head = "text" if task.job == "text" else "number" if is_number(true.type) else "category"
+        head = "text" if task.writes_text else "number" if is_number(true.type) else "category"
         scores = SCORERS[head](fills, true)
         metric, score = next(iter(scores.items()))
         if head == "number" and task.job == "mixed":
@@ -60,7 +60,7 @@ def run(task: Task, folder: Path, training: dict[str, Any], efforts: list[str]) 
         task.load(con, folder)
         _, seconds = timed(lambda: task.train(con, **training))
         truth, gappy = (con.table(name).to_arrow_table() for name in ("truth", "gappy"))
-        for effort in efforts if task.job == "text" else efforts[:1]:
+        for effort in efforts if task.writes_text else efforts[:1]:
             options = {"model": task.name, "effort": effort, "details": training["preset"] == "auto"}
             options["rounded"] = False  # as the peers' fills are not
             filled, taken = timed(con.sql(f"FROM {call('ttita_impute', 'gappy', options)}").to_arrow_table)

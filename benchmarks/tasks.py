@@ -14,7 +14,7 @@ from ttita_sql.database.calls import call
 from ttita_sql.database.names import literal, quote
 
 Result = TypeVar("Result")
-HIDDEN_PERCENT = {"text": 10, "mixed": 20, "panel": 12}
+HIDDEN_PERCENT = {"text": 10, "small": 30, "mixed": 20, "panel": 12}
 
 
 @dataclass
@@ -25,11 +25,20 @@ class Task:
     targets: list[str] = field(default_factory=list)
     inputs: list[str] | None = None
     hide: str | None = None
+    rows: int | None = None  # a sample of those in which the first target is known
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def writes_text(self) -> bool:
+        return self.job in ("text", "small")
 
     def load(self, con: duckdb.DuckDBPyConnection, folder: Path) -> None:
         """Creates `truth`, and `gappy` with some cells hidden, in the same row order."""
-        source = con.read_parquet(str(folder / f"{self.file or self.name}.parquet")).order("row_id")
+        source = con.read_parquet(str(folder / f"{self.file or self.name}.parquet"))
+        if self.rows:
+            known = source.filter(f"{quote(self.targets[0])} IS NOT NULL")
+            source = known.order("md5_number_lower(row_id::VARCHAR)").limit(self.rows)
+        source = source.order("row_id")
         types = {name: str(kind) for name, kind in zip(source.columns, source.types, strict=True) if name != "row_id"}
         self.targets = self.targets or list(types)
         true, gappy = [], []
