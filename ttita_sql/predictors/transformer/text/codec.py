@@ -45,6 +45,7 @@ class TextCodec(Stored, tag="text"):
     # A published model has neither, and nor has one of format 1. They write whatever the network finds likely.
     wording: Wording | None = None
     grammar: Grammar | None = None
+    candidate_share: float = 1  # of the candidates that an effort asks for, the share that the network writes
 
     @classmethod
     def of_target(cls, tokens: Tokens) -> "TextCodec":

@@ -12,6 +12,7 @@ from .codec import MAX_WRITTEN_TOKENS, TextCodec
 from .grammar import Grammar
 from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_more_donors
 
+CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more added little on product titles
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
 
@@ -21,6 +22,8 @@ def study_training_texts(layout: Layout, task: Task, index: int, reading: Readin
         column.lookalikes = useful_lookalikes(_comparison(layout), task, column.name)
     if reading.constrained:
         column.codec = _with_wording(layout, task, index, task.split.training(0))
+        if column.lookalikes is not None:
+            column.codec.candidate_share = CANDIDATES_BESIDE_LOOKALIKES
     return column
 
 

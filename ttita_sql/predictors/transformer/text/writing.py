@@ -58,7 +58,8 @@ class Job(NamedTuple):
 
 def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Search:
     """The published models decode greedily, whatever the effort."""
-    return _scaled_search(CANDIDATES[effort], codec) if architecture.distributions else GREEDY
+    candidates = round(CANDIDATES[effort] * codec.candidate_share)
+    return _scaled_search(candidates, codec) if architecture.distributions else GREEDY
 
 
 def _scaled_search(candidates: int, codec: TextCodec) -> Search:
