@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from conftest import OFFLINE
@@ -25,7 +26,8 @@ from ttita_sql.predictors.language_model.budget import LOST_CHARACTER
 from ttita_sql.predictors.language_model.network import Network
 from ttita_sql.predictors.language_model.predictor import DEFAULT_MODEL, DEFAULT_REVISION
 from ttita_sql.predictors.language_model.searching import Search
-from ttita_sql.predictors.language_model.spelling import Speller, Words
+from ttita_sql.predictors.language_model.spelling import Speller, Words, connecting_words
+from ttita_sql.predictors.language_model.word_model import WordModel
 from ttita_sql.predictors.transformer.predictor import Transformer
 
 AS_TEXT = "kinds := {sign: 'text'}, options := {find_rules: false}"
@@ -124,6 +126,38 @@ def test_a_text_keeps_to_the_words_of_its_column_and_row(before, text, is_allowe
 def test_a_text_does_not_end_inside_a_word():
     speller = Speller(Words(["cable"]), "")
     assert speller.may_end(" cable.") and not any(map(speller.may_end, ["", " cab", " cable \ufffd"]))
+
+
+def test_a_word_that_joins_others_is_free_but_a_label_is_not():
+    texts = ["Rated 1 out of 5, riverside"] * 50 + ["Full of life, riverside"] * 5
+    cells = {"rating": pa.array(["1 out of 5"] * 50 + [None] * 5), "area": pa.array(["Riverside"] * 50 + [None] * 5)}
+    assert connecting_words(pa.array(texts), cells) & {"of", "out", "riverside"} == {"of"}
+
+
+def test_the_word_model_expects_the_words_that_go_with_a_row():
+    model = WordModel.fit(pa.array(["very very hot day", "icy day"] * 30), {"month": pa.array([7, 1] * 30)})
+    july, january = model.chances({"month": pa.array([7, 1])}, 2)
+    assert min(july["very", 1], july["day", 0], january["icy", 0]) > 0.9 and july["icy", 0] < 0.1
+
+
+def test_a_fill_can_be_stopped_while_a_batch_is_being_written(folders):
+    """In a process of its own, where the first batch of held-out texts never ends."""
+    code = f"""if True:
+        import os, signal, sys, threading, ttita_sql
+        from ttita_sql.predictors.language_model.searching import Searcher
+        def stuck(*_):
+            os.kill(os.getpid(), signal.SIGINT)
+            threading.Event().wait()
+        Searcher.search = stuck
+        con = ttita_sql.connect()
+        con.execute("CREATE TABLE t AS SELECT i % 3 AS x, if(i, 'The ' || x, NULL) AS sign FROM range(60) r(i)")
+        try:
+            con.execute("CALL ttita_train('t', language_model := ?, effort := 'fast', {AS_TEXT})", [sys.argv[1]])
+        except BaseException as error:
+            print("stopped", error, flush=True)
+        os._exit(0)"""
+    ran = python(code, folders["t5"])
+    assert re.match(r"(?i)stopped.*interrupt", ran.stdout), ran.stderr
 
 
 def test_the_text_of_a_special_token_is_only_text(folders):

@@ -15,12 +15,15 @@ def unloadable(name: str, cause: str) -> TtitaError:
     return TtitaError(f"The language model {name!r} cannot be loaded. {cause}")
 
 
-class Checkpoint(Stored, frozen=True):
+class Checkpoint(Stored):
     """Names the pretrained model that a stored one builds on."""
 
     name: str  # on the hub, or a folder's absolute path
     revision: str | None  # the hub's commit. A folder has none.
     checksum: str
+
+    def __hash__(self) -> int:
+        return hash(self.checksum)
 
     def folder(self) -> Path:
         """Downloads the same revision again if this machine lacks it."""

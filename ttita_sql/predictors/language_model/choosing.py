@@ -1,6 +1,6 @@
 """Keeps the candidate with the most expected word overlap among those that read well: minimum Bayes risk decoding."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from math import log1p
 from typing import NamedTuple, Self
@@ -16,13 +16,16 @@ from ..wording import Wording
 from ..wording.wording import row_texts
 from .prompts import Prompts
 from .searching import Found
+from .word_model import Use, uses_of
+from .writer import Writer
 
 MODEL_VOTE = 0.5  # against the lookalikes', where a column has them
 PROBABILITY_VOTE = 0.6  # against the samples'. The overlap on review titles is flat from 0.5 to 1.
+# Of the word model against all those, on the words that it knows. Three tables did best, or no worse, from 0.6 to 0.9.
+LINEAR_VOTE = 0.8
+SHORT_TEXT_WORDS = 4
 MAX_COUNTED_USES = 4
 SIGNALS = 4
-
-Use = tuple[str, int]  # a word, and how often the text had it before
 
 
 class Sources(NamedTuple):
@@ -62,13 +65,17 @@ class Choice(NamedTuple):
     signals: list[float]  # what confidence is fitted to, with the log-odds of the expected overlap first
 
 
-def choose(found: Sequence[Found], sources: Sources, wording: Wording, is_draw: bool) -> list[Choice]:
+def choose(found: Sequence[Found], sources: Sources, writer: Writer, is_draw: bool) -> list[Choice]:
     """A draw takes the first candidate with the fewest faults, since ranking them would narrow its spread."""
-    pool = [each for row, own in enumerate(found) for each in _candidates(row, own, sources.ballots[row])]
+    wording, chances = writer.wording, writer.word_model.chances(sources.cells, len(found))
+    pool = [each for row, own in enumerate(found) for each in _candidates(row, own, sources.ballots[row], chances[row])]
     owners, texts, has_ended, overlaps = (np.array(values, object) for values in zip(*pool, strict=True))
     owners, overlaps = owners.astype(np.int64), overlaps.astype(float).round(OVERLAP_DIGITS)
     review = wording.review(texts.tolist(), owners, sources.cells, pa.array(map(_joined, sources.ballots), TEXT))
-    review = review._replace(faults=review.faults + np.where(has_ended, 0, 1))
+    lengths = np.array([len(spelled_words(text)) for text in texts])
+    # A pretrained model writes new pairs of words that read well, so only their share of a long text counts against it.
+    new_pairs = review.new_pairs * SHORT_TEXT_WORDS / lengths.clip(min=SHORT_TEXT_WORDS)
+    review = review._replace(faults=review.faults + np.where(has_ended, 0, 1), new_pairs=new_pairs)
     order = np.lexsort((review.faults if is_draw else -review.score(overlaps), owners))
     kept, odds = order[np.searchsorted(owners, np.arange(len(found)))], log_odds(overlaps, 1e-2)
     return [
@@ -78,7 +85,7 @@ def choose(found: Sequence[Found], sources: Sources, wording: Wording, is_draw: 
             [
                 odds[place],
                 _mean_log_chance(own),
-                log1p(len(spelled_words(texts[place]))),
+                log1p(lengths[place]),
                 log1p(review.new_pairs[place]),
             ],
         )
@@ -90,19 +97,15 @@ def _joined(ballot: Ballot) -> str:
     return "\n".join(text for text, _ in ballot)
 
 
-def _uses(text: str) -> list[Use]:
-    return [(word, earlier) for word, count in Counter(spelled_words(text)).items() for earlier in range(count)]
-
-
 def _votes(ballot: Ballot) -> dict[Use, float]:
     votes: dict[Use, float] = defaultdict(float)
     for text, share in ballot:
-        for use in _uses(text):
+        for use in uses_of(text):
             votes[use] += share
     return votes
 
 
-def _candidates(row: int, found: Found, borrowed: Ballot) -> list[Candidate]:
+def _candidates(row: int, found: Found, borrowed: Ballot, chances: dict[Use, float]) -> list[Candidate]:
     """The model's texts and then the lookalikes'. All of them vote on the words of the true text."""
     members, model_vote = sum(len(branch.members) for branch in found.branches), MODEL_VOTE if borrowed else 1
     sampled = [(branch.text.strip(), len(branch.members) / members) for branch in found.branches]
@@ -114,8 +117,11 @@ def _candidates(row: int, found: Found, borrowed: Ballot) -> list[Candidate]:
         ours[word, 0] += PROBABILITY_VOTE * (min(1, max(0, count - repeats)) - ours[word, 0])
 
     def expected_overlap(text: str) -> float:
-        uses = _uses(text)
-        matches = sum(model_vote * ours[use] + (1 - model_vote) * theirs[use] for use in uses)
+        uses = uses_of(text)
+        votes = [model_vote * ours[use] + (1 - model_vote) * theirs[use] for use in uses]
+        matches = sum(
+            vote + LINEAR_VOTE * (chances.get(use, vote) - vote) for use, vote in zip(uses, votes, strict=True)
+        )
         return 2 * matches / max(1, len(uses) + length)
 
     endings = [branch.has_ended for branch in found.branches] + [True] * len(borrowed)

@@ -121,7 +121,7 @@ class Network:
         if context.encoded is None:
             context.cache.reorder_cache(parent_places)
             mask = context.mask[seat_numbers // context.branches_per_row]
-            inputs = {
+            inputs: dict[str, Any] = {
                 "attention_mask": nn.functional.pad(mask, (0, context.written + 1), value=True),
                 "position_ids": mask.sum(1, keepdim=True) + context.written,
             }

@@ -57,9 +57,8 @@ def _quietly() -> Iterator[None]:
 def _read(folder: Path) -> Pretrained:
     config = transformers.AutoConfig.from_pretrained(folder, **NO_REMOTE_CODE)
     has_encoder = config.is_encoder_decoder
-    model, report = (
-        transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
-    ).from_pretrained(
+    loader: Any = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    model, report = loader.from_pretrained(
         folder,
         use_safetensors=True,
         dtype=torch.float32,

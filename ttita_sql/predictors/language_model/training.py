@@ -24,11 +24,14 @@ from .checkpoint import Checkpoint
 from .pieces import Pieces
 from .pretrained import load
 from .prompts import Template
+from .spelling import connecting_words
 from .tuning import Example, Schedule, tune
+from .word_model import WordModel
 from .writer import Writer
 from .writing import write_texts
 
 MAX_EXAMPLES = 40_000
+STUDIED_TEXTS = 20_000
 PREPARED_ROWS = 500  # between two chances to stop
 MAX_LOST_CHARACTERS = 0.1
 TOKEN_CHARACTERS = 10  # no text has this many to a token on average
@@ -66,7 +69,7 @@ def _train(checkpoint: Checkpoint, task: Task, target: str) -> Steps[Writer]:
     tuning = tune(parts, examples, vocabulary, schedule, choose_device(task.options.device))
     adapters = yield from part_of(tuning, "Training", 0, TUNING_SHARE)
     max_tokens = min(MAX_TEXT_TOKENS, math.ceil(LENGTH_MARGIN * np.quantile(lengths, 0.99)) + 2)
-    writer = Writer(template, _wording(template, task, rows), adapters, vocabulary, float(lengths.mean()), max_tokens)
+    writer = Writer(template, *_study(template, task, rows), adapters, vocabulary, float(lengths.mean()), max_tokens)
     writer.confidence = yield from part_of(_calibrate(checkpoint, writer, task), "Scoring", TUNING_SHARE, 1)
     return writer
 
@@ -107,9 +110,12 @@ def _tokens_of(examples: list[Example], others: list[int] | np.ndarray) -> np.nd
     return np.unique(np.concatenate([others, *(example.text for example in examples)]))
 
 
-def _wording(template: Template, task: Task, rows: np.ndarray) -> Wording:
-    known = task.table.take(rows)
-    return Wording.fit(known[template.target], {name: known[name] for name in template.columns})
+def _study(template: Template, task: Task, rows: np.ndarray) -> tuple[Wording, WordModel]:
+    known = task.table.take(rows[:STUDIED_TEXTS])
+    texts, cells = known[template.target], {name: known[name] for name in template.columns}
+    wording = Wording.fit(texts, cells)
+    lexicon = sorted(connecting_words(texts, cells).union(wording.lexicon or ()))
+    return replace_fields(wording, lexicon=lexicon), WordModel.fit(texts, cells)
 
 
 def _calibrate(checkpoint: Checkpoint, writer: Writer, task: Task) -> Steps[dict[str, list[float]]]:
@@ -140,7 +146,8 @@ def _finish(checkpoint: Checkpoint, writer: Writer, task: Task) -> Steps[Writer]
     target, (parts, pieces) = writer.template.target, load(checkpoint)
     rows, trained = np.flatnonzero(task.table.is_known(target)), training_rows(task, target)
     template, held_out = writer.template.with_all_donors(task), np.setdiff1d(rows, trained)
-    writer = replace_fields(writer, template=template, wording=_wording(template, task, rows))
+    wording, word_model = _study(template, task, rows)
+    writer = replace_fields(writer, template=template, wording=wording, word_model=word_model)
     if len(held_out) < MIN_FINISHING_SHARE * len(rows):
         return writer
     examples = yield from _examples(pieces, template, task, np.r_[held_out, trained[: len(held_out)]])

@@ -10,6 +10,7 @@ from ...stored import Stored
 from ..wording import Wording
 from .prompts import Template
 from .spelling import Words
+from .word_model import WordModel
 
 if TYPE_CHECKING:
     import torch
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Writer(Stored):
     template: Template
     wording: Wording
+    word_model: WordModel
     adapters: dict[str, np.ndarray]  # by layer, in half precision. The pretrained weights are not stored.
     vocabulary: np.ndarray  # the tokens of the known texts, in rising order
     mean_tokens: float

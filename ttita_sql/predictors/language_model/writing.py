@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from ...steps import Progress, Steps
+from ...steps import Progress, Steps, in_parallel, part_of
 from ...table.hashing import hash_rows, hash_text, mix
 from ...table.table import Table
 from ...table.values import TEXT, without_blanks
@@ -32,7 +33,7 @@ SECOND_SEARCH = Search(8, 0.02)  # for a row whose every candidate has a fault
 PREPARED_ROWS = 1_000
 # A CPU's batch has this many rows times tokens of a text times weights of the decoder. It takes about a second.
 BATCH_WORK = 3e10
-MAX_BATCH_ROWS = 48
+MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 48
 
 
 class Written(NamedTuple):
@@ -105,19 +106,28 @@ class Job:
             spellers = [Speller(self.writer.lexicon, self.sources.row_texts[row]) for row in batch]
             searched = [Row(self.prompts[row], own, keys[row]) for row, own in zip(batch, spellers, strict=True)]
             found = self.searcher.search(searched, search)
-            choices = choose(found, self.sources.take(batch), self.writer.wording, self.is_draw)
+            choices = choose(found, self.sources.take(batch), self.writer, self.is_draw)
             return dict(zip(batch.tolist(), choices, strict=True))
 
         choices: dict[int, Choice] = {}
-        for written in run_batches(write, self._batches(rows), self.searcher.network.device):
-            choices |= written
-            yield Progress("Imputing", stretch[0] + stretch[1] * len(choices) / len(rows))
+        device = self.searcher.network.device
+        results = run_batches(write, self._batches(rows), device)
+        while len(choices) < len(rows):
+            share = stretch[0] + stretch[1] * len(choices) / len(rows)
+            yield Progress("Imputing", share)
+            if device.type == "mps":  # see `exclusively`
+                choices |= next(results)
+            else:  # a large model's batch takes seconds, in which Ctrl-C must work
+                [written] = yield from part_of(in_parallel("", [partial(next, results)]), "Imputing", share, share)
+                choices |= written
         return choices
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """Each has prompts of one padded length, so that a row's padding does not depend on the others."""
         network, lengths = self.searcher.network, np.array([padded_length(self.prompts[row]) for row in rows])
         weights = sum(layer.matrix.numel() for name, layer in network.projections.items() if name.startswith("decoder"))
-        size = np.clip(BATCH_WORK / weights / self.writer.mean_tokens, 2, MAX_BATCH_ROWS) * batch_scale(network.device)
+        size = np.clip(BATCH_WORK / weights / self.writer.mean_tokens, MIN_BATCH_ROWS, MAX_BATCH_ROWS) * batch_scale(
+            network.device
+        )
         groups = [rows[lengths == length] for length in np.unique(lengths)]
         return [batch for group in groups for batch in np.array_split(group, math.ceil(len(group) / size))]
