@@ -4,6 +4,7 @@ So a SIGINT handler of ours stands in front of the caller's, for as long as the 
 """
 
 import ctypes
+import inspect
 import signal
 import sys
 import threading
@@ -57,11 +58,14 @@ _RESTORE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_restore)
 
 
 def _main_thread_stack() -> list[Instruction]:
-    frame, stack = sys._current_frames().get(threading.main_thread().ident or 0), []
-    while frame:
-        stack.append((id(frame), frame.f_lasti))
-        frame = frame.f_back
-    return stack
+    """Innermost first. The main thread runs on meanwhile, and a generator that yields loses its caller, so that is read again."""
+    while True:
+        frame, stack, is_cut_short = sys._current_frames().get(threading.main_thread().ident or 0), [], False
+        while frame:
+            stack.append((id(frame), frame.f_lasti))
+            is_cut_short, frame = bool(frame.f_code.co_flags & inspect.CO_GENERATOR), frame.f_back
+        if not is_cut_short:
+            return stack
 
 
 def listen_udf(constant: pa.ChunkedArray) -> pa.Array:

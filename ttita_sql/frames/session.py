@@ -148,7 +148,9 @@ def as_sql_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def unwrapped(error: Exception) -> str | None:
     """The message of the TtitaError that DuckDB has wrapped in its own, if it has."""
-    ours = re.search(r"(?:TtitaError|UnlearnableColumn|NothingToFill): (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL)
+    ours = re.search(
+        r"(?:TtitaError|UnlearnableColumn|NothingToFill): (.*?)(\n\nAt:\n|\n\nLINE |$)", str(error), re.DOTALL
+    )
     return ours[1] if ours else None
 
 

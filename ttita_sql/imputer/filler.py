@@ -78,8 +78,8 @@ class Filler:
             rows = np.flatnonzero(to_mask(derived.values.is_valid()))
             values = derived.values.take(rows)
             method, confidence = derived.method.take(rows).cast(TEXT), pa.array(derived.confidence[rows], pa.float64())
-            filled = Filled(values, confidence, *self._derived_interval(target, rows, values), method)
-            self._record(target, rows, filled, is_exact=True)
+            low, high = self._derived_interval(target, rows, values)
+            self._record(target, rows, Filled(values, confidence, low, high, method), is_exact=True)
 
     def _derived_interval(self, target: str, rows: np.ndarray, values: pa.Array) -> list[pa.Array]:
         """Both ends are the value itself, unless rounded inputs leave a formula a step or two of room."""

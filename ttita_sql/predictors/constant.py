@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..steps import Steps
 from ..stored import Stored
@@ -18,6 +19,7 @@ from .posterior import normal
 
 SEGMENTS = 100
 COMPARED_TEXTS = 500
+MAX_TEXT_CHARACTERS = 4_000  # about as long as a generated text can be
 
 
 def _resampled(counts: np.ndarray, key: np.ndarray | None) -> np.ndarray:
@@ -73,7 +75,9 @@ def _fit_answer(table: Table, column: Column, among: np.ndarray) -> Answer:
         return ConstantLabel(np.bincount(column.indexes(table)[rows], minlength=len(column.labels)) + 0.1)
     assert column.privacy is not None
     texts = table[column.name].take(rows)
-    shareable = without_blanks(column.privacy.keep_own_details(most_common(texts)[0][:100], [])).drop_null()
+    common = most_common(texts)[0][:100]
+    short = common.filter(pc.less_equal(pc.utf8_length(common), MAX_TEXT_CHARACTERS))
+    shareable = without_blanks(column.privacy.keep_own_details(short, [])).drop_null()
     if not len(shareable):
         return ConstantText(None, 0)
     compared = texts[:COMPARED_TEXTS]

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .values import SECONDS_PER_DAY, as_labels, as_numbers, as_text
 from .words import words
 
+SCORED_CHARACTERS = 20_000  # of a text, which is several times the longest fill
 LOWER_IS_BETTER = ("rmse", "mae", "garbled")
 
 
@@ -23,7 +25,8 @@ def mean_score(values: np.ndarray) -> Score:
 
 
 def text_scores(fills: pa.Array, truth: pa.Array) -> dict[str, Score]:
-    written, true = ([words(text) for text in as_text(array).fill_null("").to_pylist()] for array in (fills, truth))
+    starts = (pc.utf8_slice_codeunits(as_text(array), 0, SCORED_CHARACTERS).fill_null("") for array in (fills, truth))
+    written, true = ([words(text) for text in array.to_pylist()] for array in starts)
     shared = np.array([(Counter(a) & Counter(b)).total() for a, b in zip(written, true, strict=True)])
     written_count, true_count = (np.array([max(1, len(text)) for text in texts]) for texts in (written, true))
     brevity = np.exp(np.minimum(0, 1 - true_count / written_count))
