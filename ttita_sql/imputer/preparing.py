@@ -26,6 +26,8 @@ FIRST_FIT_SHARE = 0.9  # of the time for fitting, before the predictors learn fr
 # only, so where one has cheap rivals, all are judged on that fold alone.
 FOLDS = 4
 CROSS_VALIDATED_CELLS = {"fast": 1_000, "normal": 20_000, "best": 20_000}  # rows times targets
+FULL_BUDGET_SHARE = 0.7  # of the gaps. If rules leave fewer, the budget shrinks in proportion.
+LEAST_BUDGET = 1 / 3
 
 
 class Prepared(NamedTuple):
@@ -57,6 +59,7 @@ def prepare(plan: TrainingPlan) -> Steps[Prepared]:
         series = study_series(series, sample.of(readable, series), kinds, selection.targets)
     table = without_private_details(sample.of(readable, series), columns, selection.targets)
     task = _plan_task(plan, table, columns, sample.keys, targets, shared_gaps(open_gaps, targets))
+    task = replace(task, budget=_budget(task, gaps, open_gaps))
     test = replace(task, targets=targets, shared_gaps=shared_gaps(gaps, targets))
     return Prepared(task, test, sample.of(source, series), rules, derived_shares)
 
@@ -78,6 +81,14 @@ def _left_by_rules(
     """The gaps that predictors will meet. A total is left to them only where its price is missing too."""
     derived = rules.derive(source, {name: gaps[name] for name in targets})
     return gaps | {name: gaps[name] & ~to_mask(each.values.is_valid()) for name, each in derived.items()}
+
+
+def _budget(task: Task, gaps: dict[str, np.ndarray], open_gaps: dict[str, np.ndarray]) -> float:
+    """Where rules fill most gaps, the rest is worth less training. Texts need all of theirs, however few they are."""
+    total, left = (sum(masks[name].sum() for name in task.targets) for masks in (gaps, open_gaps))
+    if not total or any(task.columns[name].kind == "text" for name in task.targets):
+        return 1
+    return float(np.clip(left / total / FULL_BUDGET_SHARE, LEAST_BUDGET, 1))
 
 
 def _plan_task(

@@ -45,6 +45,7 @@ class Task:
     relevance: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     deadline: float = math.inf  # on the clock of `time.monotonic`
     may_download: bool = True  # false where the database forbids access to files and the network
+    budget: float = 1  # the share of its usual computing that a costly predictor should plan for
 
     def shared_gap_masks(self, target: str, strength: np.ndarray | float = 1) -> dict[str, np.ndarray]:
         """The other cells that each row would lack if it really lacked the target. `strength` scales the chances."""

@@ -113,6 +113,7 @@ def _paper() -> Preset:
 PRESETS = {"auto": _auto(), "paper": _paper()}
 
 
-def choose_recipe(options: TrainOptions, writes_text: bool) -> Recipe:
+def choose_recipe(options: TrainOptions, writes_text: bool, budget: float = 1) -> Recipe:
     job = "text" if writes_text else "panel" if options.period else "cells"
-    return PRESETS[options.preset].recipe(job, options.effort).with_options(options.options)
+    recipe = PRESETS[options.preset].recipe(job, options.effort)
+    return replace(recipe, work=recipe.work and recipe.work * budget).with_options(options.options)

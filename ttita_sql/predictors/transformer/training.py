@@ -28,7 +28,7 @@ UNSEEN_COUNT = 0.1  # added to the count of every token
 
 
 def train(task: Task) -> Steps[Transformer]:
-    recipe = choose_recipe(task.options, any(task.columns[name].kind == "text" for name in task.targets))
+    recipe = choose_recipe(task.options, any(task.columns[name].kind == "text" for name in task.targets), task.budget)
     layout = design_layout(task, recipe)
     yield Progress("Reading", 0.01)
     cells = encode_task(task, layout, held_out=~task.split.training(0))
@@ -52,7 +52,7 @@ def train(task: Task) -> Steps[Transformer]:
 
 
 def finish_training(scored: Transformer, task: Task) -> Steps[Transformer]:
-    recipe = choose_recipe(task.options, bool(scored.layout.targets("text")))
+    recipe = choose_recipe(task.options, bool(scored.layout.targets("text")), task.budget)
     transformer = replace(scored, layout=with_all_rows(scored.layout, task))
     cells = encode_task(task, transformer.layout, held_out=np.zeros(len(task.table), bool))
     network = building.restore_network(transformer, cells.device)
