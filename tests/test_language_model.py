@@ -281,6 +281,12 @@ def test_auto_downloads_the_default_once_and_keeps_it_where_it_is_better(con, hu
     assert hub.downloads == [(DEFAULT_MODEL, DEFAULT_REVISION)]
 
 
+def test_auto_leaves_the_default_alone_unless_the_column_is_named(con, hub):
+    make_notes(con)
+    rows(con, "INSERT INTO notes (note) VALUES (NULL); CALL ttita_train('notes', kinds := {note: 'text'})")
+    assert not hub.downloads
+
+
 def test_auto_drops_the_default_where_it_is_no_better(con, hub, briefly):
     make_notes(con)
     assert train_notes(con)[0] == {"constant": 1} and hub.downloads
@@ -306,7 +312,7 @@ def test_auto_leaves_the_default_alone_where_it_cannot_help(con, hub, table, mor
     assert "pretrained" not in (train_notes(con, more)[1] or "") and not hub.downloads
 
 
-@pytest.mark.parametrize("obstacle", ["download failed", "ttita-sql[pretrained]", "enable_external_access"])
+@pytest.mark.parametrize("obstacle", ["download failed", "[pretrained]", "enable_external_access"])
 def test_auto_says_what_kept_it_from_the_default_and_a_named_model_fails(con, hub, monkeypatch, obstacle):
     make_notes(con)
     if obstacle == "download failed":

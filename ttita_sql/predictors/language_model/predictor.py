@@ -92,14 +92,15 @@ def _wants_default(task: Task, target: str) -> bool:
     is_tuning_ours = options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in options.options)
     if _choice(task) != "auto" or task.columns[target].kind != "text" or options.effort == "fast" or is_tuning_ours:
         return False
-    return default_can_help(task, target)
+    # It takes minutes, which a table's stray text column is not worth unless the user asked for that column.
+    return (options.target is not None or options.effort == "best") and default_can_help(task, target)
 
 
 def _obstacle(may_download: bool) -> str | None:
     if not may_download:
         return "The database's enable_external_access is off, which forbids reading its files."
     if find_spec("transformers") is None:
-        return "It needs the extra 'pretrained': pip install 'ttita-sql[pretrained]'."
+        return "It needs the extra 'pretrained', so install this package with [pretrained]."
     return None
 
 
