@@ -95,12 +95,16 @@ class Pandas:
         return pa.nulls(len(column)) if isinstance(array.type, pa.BaseExtensionType) else _as_duckdb_reads_it(array)
 
     def with_fills(self, frame: Any, fills: Mapping[int, Fills], added: pa.Table) -> Any:
+        import pandas
+
         frame = frame.copy()
         for place, column_fills in fills.items():
             frame.isetitem(place, self._filled(frame.iloc[:, place], column_fills))
-        for name, column in zip(added.column_names, added.columns, strict=True):
-            frame[name] = column.to_pandas().array
-        return frame
+        if not added.num_columns:
+            return frame
+        # Joined at once, since pandas warns of a frame that grows by a hundred single columns.
+        details = pandas.DataFrame({name: added[name].to_pandas().array for name in added.column_names}, frame.index)
+        return pandas.concat([frame, details], axis=1)
 
     def _filled(self, column: Any, fills: Fills) -> Any:
         import pandas
