@@ -33,6 +33,9 @@ GUARDED_INPUTS = 3
 GUARDED_ROWS = 1_000
 LEAST_GAP_SHARE = 0.03
 CORRECTED_COLUMNS = 12
+# Gaps often gather at one end of an input, where a predictor flattens out. So the first few are corrected by a curve.
+CURVED_COLUMNS = 4
+SQUARE_DIVISOR = 3  # keeps a square within the range to which inputs are clipped
 CORRECTED_LABELS = 2  # of each, the commonest
 ROWS_PER_CORRECTION = 10
 MIN_REFIT_GAIN = 1.08  # learning again is not worth its time for fewer than this many times the rows
@@ -121,9 +124,10 @@ class Learned(Stored, Generic[AnyLearner]):
 
     def guess(self, fold: int, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guesses:
         inputs = [np.empty((len(rows), 0))]
-        for column in (columns[name] for name in self.corrected):
+        for place, column in enumerate(columns[name] for name in self.corrected):
             if column.is_numeric:
-                inputs.append(column.standardized(table)[rows, None])
+                numbers = column.standardized(table)[rows, None]
+                inputs += [numbers, numbers**2 / SQUARE_DIVISOR] if place < CURVED_COLUMNS else [numbers]
             else:
                 inputs.append(column.indexes(table)[rows, None] == np.arange(CORRECTED_LABELS))
         values, spreads = self.folds[fold].guess(table, columns, rows)
