@@ -27,7 +27,10 @@ def run(connection: duckdb.DuckDBPyConnection, text: str) -> None:
     )
     for statement in connection.extract_statements(text):
         # DuckDB 2.0 cannot show a statement that has a comment after its semicolon.
-        if (result := connection.sql(statement.query[: final_semicolon(statement.query)])) is not None:
+        result = connection.sql(statement.query[: final_semicolon(statement.query)])
+        if result is not None and statement.type.name.startswith("CREATE"):
+            result.fetchall()  # DuckDB 2.0 gives a count here, mostly with no row, which is not worth a table
+        elif result is not None:
             result.show(max_col_width=60 if terminal else 2**31 - 1, **limits)  # type: ignore[arg-type]
 
 
