@@ -1,5 +1,6 @@
 """Fits every predictor that suits a target, and keeps those that the validation cells choose."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +19,7 @@ SOLVED = 1e-4
 SOLVED_BY_ANCHOR = 0.01  # it works on the column's overall scale, so it cannot match a good anchor
 SOLVED_TEXT = 0.1  # of the word overlap
 COVERED = 0.98  # nor where rules fill this share of the cells
+LEAST_RELEARNING_BUDGET = 0.75
 COSTLY_TIME = 10  # for the progress bar: how much longer a costly predictor takes than another
 
 
@@ -78,9 +80,10 @@ def finish_chosen(task: Task, outcome: Outcome) -> Steps[dict[str, Predictor]]:
     for place, (name, predictor) in enumerate(outcome.predictors.items()):
         blends = {target: choice.blend for target, choice in outcome.choices.items()}
         targets = [t for t, blend in blends.items() if name in (*members(blend), blend.fallback, "constant")]
+        # Where rules fill most gaps, growing whole forests again for a few more rows is not worth the time.
+        has_time = PREDICTORS[name].is_costly or task.budget > LEAST_RELEARNING_BUDGET
+        own_task = replace(task, targets=targets, deadline=task.deadline if has_time else -math.inf)
         if targets:
             start, end = place / len(outcome.predictors), (place + 1) / len(outcome.predictors)
-            finished[name] = yield from part_of(
-                predictor.finish(replace(task, targets=targets)), "Training", start, end
-            )
+            finished[name] = yield from part_of(predictor.finish(own_task), "Training", start, end)
     return finished
