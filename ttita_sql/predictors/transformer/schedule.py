@@ -23,7 +23,6 @@ STEPS_FOR_WORK = 2_000
 # and, though not below SMALL_BATCH, until the epochs take this many.
 STEPS_FOR_EPOCHS, SMALL_BATCH = 520, 64
 MIN_BATCH = 16
-MOST_EXTRA_EXAMPLES = 1.5  # a tiny table gets its least number of steps in smaller batches, rather than in more epochs
 MIN_GPU_STEPS = 800  # a GPU's step costs the same for a larger batch, so its batches grow while this many are left
 MAX_GPU_WORK_FACTOR = 2
 CHECKED_SHARE = 1 / 120  # each check reads this share of the examples that training does
@@ -71,9 +70,6 @@ def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
         work = recipe.work * np.clip(written_tokens(cells) / USUAL_TOKENS, 1, MAX_WORK_FACTOR)
         affordable = min(work / row_seconds / STEPS_FOR_WORK, max(SMALL_BATCH, examples / STEPS_FOR_EPOCHS))
         size = min(size, max(1, round(affordable / MIN_BATCH)) * MIN_BATCH)
-        if recipe.min_steps and not recipe.steps:
-            fitting = round(MOST_EXTRA_EXAMPLES * examples / recipe.min_steps / MIN_BATCH)
-            size = min(size, max(2, fitting) * MIN_BATCH)
         example_seconds = row_seconds + seconds_per_step(recipe.architecture.width) / size
         scale = batch_scale(cells.device)
         examples = min(examples, work / example_seconds * min(scale, MAX_GPU_WORK_FACTOR))
