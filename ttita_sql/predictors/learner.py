@@ -20,6 +20,7 @@ from ..table.hashing import hash_text, mix, uniform
 from ..table.table import Table
 from .base import Predictor, Query, Task
 from .estimates import Estimate
+from .one_hot import one_hot
 from .residuals import Guesses, LabelResiduals, NumberResiduals
 
 MAX_TRAINING_ROWS = {"fast": 50_000, "normal": 100_000, "best": 500_000}
@@ -129,9 +130,17 @@ class Learned(Stored, Generic[AnyLearner]):
                 numbers = column.standardized(table)[rows, None]
                 inputs += [numbers, numbers**2 / SQUARE_DIVISOR] if place < CURVED_COLUMNS else [numbers]
             else:
-                inputs.append(column.indexes(table)[rows, None] == np.arange(CORRECTED_LABELS))
+                inputs.append(one_hot(column.indexes(table)[rows], CORRECTED_LABELS))
         values, spreads = self.folds[fold].guess(table, columns, rows)
         return Guesses(values, np.hstack(inputs), spreads)
+
+
+def is_learnable(task: Task, target: str, *, max_labels: int, max_fast_rows: int) -> bool:
+    """Whether the target is no text, has relevant inputs, and lies within a learner's limits."""
+    column = task.columns[target]
+    if task.options.effort == "fast" and len(task.table) > max_fast_rows:
+        return False
+    return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= max_labels
 
 
 class LearnerPredictor(Predictor, Generic[AnyLearner]):

@@ -11,7 +11,8 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Guessed, Learner, LearnerPredictor, Lesson
+from .learner import Guessed, Learner, LearnerPredictor, Lesson, is_learnable
+from .one_hot import one_hot
 from .residuals import sharpened
 
 MAX_COLUMNS = 16
@@ -99,8 +100,8 @@ class LinearLearner(Learner):
 
 
 def _outcomes(lesson: Lesson, rows: np.ndarray) -> np.ndarray:
-    truth, labels = lesson.truth(rows)[:, None], lesson.target.labels
-    return truth if labels is None else (truth == np.arange(len(labels))).astype(float)
+    truth, labels = lesson.truth(rows), lesson.target.labels
+    return truth[:, None] if labels is None else one_hot(truth, len(labels)).astype(float)
 
 
 class Linear(LearnerPredictor[LinearLearner]):
@@ -109,7 +110,4 @@ class Linear(LearnerPredictor[LinearLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        column = task.columns[target]
-        if task.options.effort == "fast" and len(task.table) > MAX_ROWS:
-            return False
-        return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= MAX_LABELS
+        return is_learnable(task, target, max_labels=MAX_LABELS, max_fast_rows=MAX_ROWS)

@@ -10,7 +10,8 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Guessed, Learner, LearnerPredictor, Lesson
+from .learner import Guessed, Learner, LearnerPredictor, Lesson, is_learnable
+from .one_hot import one_hot
 
 MAX_COLUMNS = 16
 MAX_DONORS = 2**14
@@ -90,7 +91,7 @@ class NeighbourLearner(Learner):
         return np.asarray((1 - PRIOR_WEIGHT) * votes + PRIOR_WEIGHT * self.label_shares)
 
     def _squared_error(self, votes: np.ndarray, truth: np.ndarray) -> float:
-        wanted = truth if self.label_shares is None else truth[:, None] == np.arange(votes.shape[1])
+        wanted = truth if self.label_shares is None else one_hot(truth, votes.shape[1])
         return float(((votes - wanted) ** 2).sum())
 
     def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
@@ -110,7 +111,4 @@ class Neighbours(LearnerPredictor[NeighbourLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        column = task.columns[target]
-        if task.options.effort == "fast" and len(task.table) > MAX_FAST_ROWS:
-            return False
-        return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= MAX_LABELS
+        return is_learnable(task, target, max_labels=MAX_LABELS, max_fast_rows=MAX_FAST_ROWS)

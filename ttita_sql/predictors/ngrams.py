@@ -15,6 +15,7 @@ from ..table.values import TEXT, as_text
 from .base import Task
 from .forest import softmax
 from .learner import Guessed, Learner, LearnerPredictor, Lesson
+from .one_hot import one_hot
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -68,7 +69,7 @@ class NgramLearner(Learner):
     def fit(cls, lesson: Lesson) -> "NgramLearner":
         learner = cls._regress(lesson, SHARPNESSES[0])
         scores, truth = learner._scores(lesson.table, lesson.validation), lesson.truth(lesson.validation)
-        wanted = truth[:, None] == np.arange(scores.shape[1])
+        wanted = one_hot(truth, scores.shape[1])
         losses = [((softmax(sharpness * scores) - wanted) ** 2).sum() for sharpness in SHARPNESSES]
         learner.sharpness = float(SHARPNESSES[np.argmin(losses)])
         return learner
@@ -98,7 +99,7 @@ class NgramLearner(Learner):
         learner = cls(inputs, ngrams[kept], rarities, np.zeros(0), shares, float(sharpness))
         vectors = learner._vectors(owners, hashes, len(truth))
         kernel = (vectors @ vectors.T).toarray() + PENALTY * np.eye(len(truth), dtype=np.float32)
-        indicators = (truth[:, None] == np.arange(len(shares))) - shares
+        indicators = one_hot(truth, len(shares)) - shares
         learner.weights = (vectors.T @ np.linalg.solve(kernel, indicators.astype(np.float32))).astype(np.float32)
         return learner
 

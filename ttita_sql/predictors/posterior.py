@@ -8,6 +8,7 @@ import numpy as np
 
 from ..stored import Stored
 from ..table.hashing import mix, uniform
+from .one_hot import one_hot
 
 # These four were chosen on the simulated tables of benchmarks/coverage.py.
 PRIOR_PRECISION = 20.0
@@ -26,7 +27,7 @@ def weakly_shrunk(numbers: np.ndarray) -> np.ndarray:
 
 def label_residuals(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     commonest = probabilities[:, :MAX_CORRECTED_LABELS]
-    return np.asarray((truth[:, None] == np.arange(commonest.shape[1])) - commonest)
+    return np.asarray(one_hot(truth, commonest.shape[1]) - commonest)
 
 
 def normal(key: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
