@@ -98,7 +98,8 @@ def _fit_weights(contest: Contest, names: list[str]) -> dict[str, float]:
         is_close = loss < CLOSE_ANCHOR * contest.mean_losses()["constant"]
         if is_close and contest.losses(weights).mean() > (1 - LEAST_GAIN_BESIDE_CLOSE_ANCHOR) * loss:
             weights = _select(contest, anchored)
-    for member in list(weights)[:0:-1]:  # the lightest first
+    followers = list(weights)[1:]
+    for member in reversed(followers):  # the lightest first
         if member not in weights or len(weights) == 1:
             continue
         without, leader = _select(contest, [name for name in weights if name != member]), next(iter(weights))
@@ -115,10 +116,8 @@ def _select(contest: Contest, names: list[str]) -> dict[str, float]:
     places = [contest.names.index(name) for name in names]
     products = contest.products[:, places][:, :, places]
     resamples = np.random.default_rng(0).exponential(size=(RESAMPLES, len(products)))
-    grams, picks = (
-        np.tensordot(resamples, products, 1),
-        np.zeros((RESAMPLES, len(names))),
-    )  # [resamples, P, P] and [resamples, P]
+    grams = np.tensordot(resamples, products, 1)  # [resamples, P, P]
+    picks = np.zeros((RESAMPLES, len(names)))  # [resamples, P]
     for _ in range(BLEND_STEPS):
         added_losses = 2 * np.einsum("rpq,rq->rp", grams, picks) + np.einsum("rpp->rp", grams)
         picks[np.arange(RESAMPLES), added_losses.argmin(1)] += 1
@@ -137,7 +136,6 @@ def _best_spread(task: Task, target: str, trial: Trial, names: list[str], contes
             [part.histogram.quantiles(SPREAD_LEVELS) for part in trial.alone(name, contest.fallback)]
         )
         misses = truth - column.scale.standardize(quantiles)
-        losses[name] = np.maximum(SPREAD_LEVELS * misses, (SPREAD_LEVELS - 1) * misses).sum(1) @ np.sqrt(
-            contest.importance
-        )
+        pinball_losses = np.maximum(SPREAD_LEVELS * misses, (SPREAD_LEVELS - 1) * misses).sum(1)
+        losses[name] = pinball_losses @ np.sqrt(contest.importance)
     return min(losses, key=losses.__getitem__)

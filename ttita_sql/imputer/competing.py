@@ -77,8 +77,8 @@ def _has_room(task: Task, target: str, choice: Choice) -> bool:
 def finish_chosen(task: Task, outcome: Outcome) -> Steps[dict[str, Predictor]]:
     """Only the predictors that some blend uses, once they have learned from the held-out rows too."""
     finished = {}
+    blends = {target: choice.blend for target, choice in outcome.choices.items()}
     for place, (name, predictor) in enumerate(outcome.predictors.items()):
-        blends = {target: choice.blend for target, choice in outcome.choices.items()}
         targets = [t for t, blend in blends.items() if name in (*members(blend), blend.fallback, "constant")]
         # Where rules fill most gaps, growing whole forests again for a few more rows is not worth the time.
         has_time = PREDICTORS[name].is_costly or task.budget > LEAST_RELEARNING_BUDGET

@@ -103,9 +103,8 @@ def _errors(column: Column, estimates: list, truth: np.ndarray, turn: float | No
         scores = np.concatenate([part.scores for part in estimates], dtype=np.float32)
         scores[np.arange(len(scores)), truth] -= 1
         return scores
-    errors = np.concatenate([part.means for part in estimates]) / scale.unit - (truth / scale.unit).clip(
-        scale.low, scale.high
-    )
+    guesses = np.concatenate([part.means for part in estimates]) / scale.unit
+    errors = guesses - (truth / scale.unit).clip(scale.low, scale.high)
     if turn is not None:
         half = turn / scale.unit / 2
         errors = (errors + half) % (2 * half) - half
