@@ -10,7 +10,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from conftest import OFFLINE
@@ -26,8 +25,7 @@ from ttita_sql.predictors.language_model.budget import LOST_CHARACTER
 from ttita_sql.predictors.language_model.network import Network
 from ttita_sql.predictors.language_model.predictor import DEFAULT_MODEL, DEFAULT_REVISION
 from ttita_sql.predictors.language_model.searching import Search
-from ttita_sql.predictors.language_model.spelling import Speller, Words, connecting_words
-from ttita_sql.predictors.language_model.word_model import WordModel
+from ttita_sql.predictors.language_model.spelling import Speller, Words
 from ttita_sql.predictors.transformer.predictor import Transformer
 
 AS_TEXT = "kinds := {sign: 'text'}, options := {find_rules: false}"
@@ -128,16 +126,11 @@ def test_a_text_does_not_end_inside_a_word():
     assert speller.may_end(" cable.") and not any(map(speller.may_end, ["", " cab", " cable \ufffd"]))
 
 
-def test_a_word_that_joins_others_is_free_but_a_label_is_not():
-    texts = ["Rated 1 out of 5, riverside"] * 50 + ["Full of life, riverside"] * 5
-    cells = {"rating": pa.array(["1 out of 5"] * 50 + [None] * 5), "area": pa.array(["Riverside"] * 50 + [None] * 5)}
-    assert connecting_words(pa.array(texts), cells) & {"of", "out", "riverside"} == {"of"}
-
-
-def test_the_word_model_expects_the_words_that_go_with_a_row():
-    model = WordModel.fit(pa.array(["very very hot day", "icy day"] * 30), {"month": pa.array([7, 1] * 30)})
-    july, january = model.chances({"month": pa.array([7, 1])}, 2)
-    assert min(july["very", 1], july["day", 0], january["icy", 0]) > 0.9 and july["icy", 0] < 0.1
+def test_a_text_holds_at_most_one_unfinished_character():
+    speller = Speller(Words(["cable"]), "")
+    assert speller.allows(" cable ", " cable " + 3 * "\ufffd") and not speller.allows(
+        " cable ", " cable " + 4 * "\ufffd"
+    )
 
 
 def test_a_fill_can_be_stopped_while_a_batch_is_being_written(folders):
@@ -244,14 +237,19 @@ def test_a_model_that_cannot_spell_the_texts_is_refused(con, folders, tmp_path):
     )
 
 
-def make_notes(con, text="'It was ' || climate || ' on day ' || day", count=200):
+DIARY = "repeat('The weather was ' || climate || '. ', 2) || 'So ended day ' || day"
+
+
+def make_notes(con, text="'It was ' || climate || ' on day ' || day", count=200, diary=DIARY):
     cells = f"SELECT i AS day, {pick('c', 'cold', 'mild', 'warm')} AS climate FROM range({count}) r(i)"
-    rows(con, f"CREATE TABLE notes AS SELECT *, if(day % 10 = 0, NULL, {text}) AS note FROM ({cells})")
+    rows(
+        con, f"CREATE TABLE notes AS SELECT *, {diary} AS diary, if(day % 10 = 0, NULL, {text}) AS note FROM ({cells})"
+    )
 
 
 def train_notes(con, more=""):
     """Returns the chosen predictors and the note."""
-    rows(con, f"CALL ttita_train('notes', 'note', kinds := {{note: 'text', day: 'number'}} {more})")
+    rows(con, f"CALL ttita_train('notes', 'note', kinds := {{note: 'text', diary: 'text', day: 'number'}} {more})")
     return rows(con, "SELECT predictors, note FROM ttita_models()")[0]
 
 
@@ -283,7 +281,9 @@ def test_auto_downloads_the_default_once_and_keeps_it_where_it_is_better(con, hu
 
 def test_auto_leaves_the_default_alone_unless_the_column_is_named(con, hub):
     make_notes(con)
-    rows(con, "INSERT INTO notes (note) VALUES (NULL); CALL ttita_train('notes', kinds := {note: 'text'})")
+    rows(
+        con, "INSERT INTO notes (note) VALUES (NULL); CALL ttita_train('notes', kinds := {note: 'text', diary: 'text'})"
+    )
     assert not hub.downloads
 
 
@@ -299,6 +299,7 @@ def test_auto_drops_the_default_where_it_is_no_better(con, hub, briefly):
         ({}, ", effort := 'fast'"),
         ({}, ", options := {steps: 5}"),
         ({}, ", max_seconds := 30"),
+        ({"diary": "'Day ' || day"}, ""),
         ({"count": 60}, ""),
         ({"count": 6_000}, ""),
         ({"text": "'Было ' || climate || ' в день ' || day"}, ""),

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from ttita_sql.predictors.transformer.text.lookalikes import FIRST_SLOT, template, voted_overlaps
-from ttita_sql.predictors.wording import Wording
+from ttita_sql.predictors.wording import Wording, WordModel
 from ttita_sql.table.garbling import Usage, garbled, open_brackets, spelled_words
 from ttita_sql.table.values import TEXT
 
@@ -63,6 +63,32 @@ def test_a_garbled_or_untrue_candidate_has_a_fault(wording, right, wrong):
 def test_a_candidate_that_leaves_out_a_fact_scores_lower(wording):
     scores = review(wording, GOOD, GOOD.removesuffix(" Pets are banned.")).score(np.array([0.5, 0.5]))
     assert scores[0] > scores[1]
+
+
+def test_a_label_is_not_blamed_for_what_its_usual_companions_leave_out():
+    """No known pub has a landmark, so no known pub's text says 'near'."""
+    kinds, landmarks = ["pub", "cafe", "cafe"] * 100, [None, None, "Mill"] * 100
+    texts = [
+        f"A {kind}{f' near the {landmark}' if landmark else ''}."
+        for kind, landmark in zip(kinds, landmarks, strict=True)
+    ]
+    readers = Wording.fit(strings(texts), {"kind": strings(kinds), "landmark": strings(landmarks)}).readers
+    cells = {"kind": strings(["pub", "pub"]), "landmark": strings(["Mill", None])}
+    assert readers.recover(["A pub near the Mill."] * 2, np.arange(2), cells).contradictions.tolist() == [0, 1]
+
+
+def test_a_word_that_joins_others_is_free_but_a_label_is_not():
+    texts = ["Rated 1 out of 5, riverside"] * 50 + ["Full of life, riverside"] * 5 + ["Quiet"] * 45
+    cells = {"rating": strings(["1 out of 5"] * 50 + [None] * 50), "area": strings(["Riverside"] * 50 + [None] * 50)}
+    assert Wording.fit(strings(texts), cells).words_to_support("of out riverside") == {"out", "riverside"}
+
+
+def test_the_word_model_expects_the_words_that_go_with_a_row():
+    model = WordModel.fit(pa.array(["very very hot day", "icy day"] * 30), {"month": pa.array([7, 1] * 30)})
+    cells = {"month": pa.array([7, 1])}
+    july, january = model.chances(cells, 2)
+    assert min(july["very", 1], july["day", 0], january["icy", 0]) > 0.9 and july["icy", 0] < 0.1
+    assert model.overlaps(["icy day", "icy day"], np.arange(2), cells) == pytest.approx([1 / 3, 1], abs=0.03)
 
 
 def test_a_borrowed_text_loses_only_the_codes_that_its_row_does_not_support(wording):

@@ -50,6 +50,16 @@ def useful_epochs(examples: int) -> float:
     return max(min(GOOD_STEPS / steps_per_epoch, MAX_EPOCHS), MIN_EPOCHS, MIN_STEPS / steps_per_epoch)
 
 
+def _has_text_to_sum_up(task: Task, target: str) -> bool:
+    """From labels and numbers alone our own decoder writes as well, and many times as fast."""
+
+    def mean_length(name: str) -> float:
+        return pc.mean(pc.utf8_length(as_text(task.table[name][:STUDIED_TEXTS]))).as_py() or 0
+
+    others = [name for name, column in task.columns.items() if column.kind == "text" and name != target]
+    return any(mean_length(name) > mean_length(target) for name in others)
+
+
 def default_can_help(task: Task, target: str) -> bool:
     rows = training_rows(task, target)
     texts: pa.Array = as_text(task.table[target].take(rows[:STUDIED_TEXTS]))
@@ -64,6 +74,7 @@ def default_can_help(task: Task, target: str) -> bool:
     tokens_per_row = lengths.mean() / CHARACTERS_PER_TOKEN + PROMPT_COST * PROMPT_TOKENS / 2
     return bool(
         len(rows) <= MAX_TEXTS
+        and _has_text_to_sum_up(task, target)
         and 1 - len(texts.unique()) / len(texts) <= MAX_REPEATED_SHARE
         and affordable_epochs(task, len(rows) * tokens_per_row) >= MIN_EPOCHS
     )

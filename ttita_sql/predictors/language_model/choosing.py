@@ -13,10 +13,11 @@ from ...table.values import TEXT
 from ..confidence import log_odds
 from ..transformer.text.lookalikes import OVERLAP_DIGITS, SAME_THING, Ballot
 from ..wording import Wording
+from ..wording.word_model import Use, uses_of
 from ..wording.wording import row_texts
 from .prompts import Prompts
 from .searching import Found
-from .word_model import Use, uses_of
+from .spelling import BROKEN_CHARACTER
 from .writer import Writer
 
 MODEL_VOTE = 0.5  # against the lookalikes', where a column has them
@@ -108,7 +109,9 @@ def _votes(ballot: Ballot) -> dict[Use, float]:
 def _candidates(row: int, found: Found, borrowed: Ballot, chances: dict[Use, float]) -> list[Candidate]:
     """The model's texts and then the lookalikes'. All of them vote on the words of the true text."""
     members, model_vote = sum(len(branch.members) for branch in found.branches), MODEL_VOTE if borrowed else 1
-    sampled = [(branch.text.strip(), len(branch.members) / members) for branch in found.branches]
+    sampled = [
+        (branch.text.rstrip(BROKEN_CHARACTER).strip(), len(branch.members) / members) for branch in found.branches
+    ]
     ours, theirs = _votes(sampled), _votes(borrowed)
     length = model_vote * sum(ours.values()) + (1 - model_vote) * sum(theirs.values())
     # A few samples overrate their own words. The probabilities along their paths also tell of the paths not taken.

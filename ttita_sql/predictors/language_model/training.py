@@ -18,15 +18,13 @@ from ..base import Task
 from ..confidence import fit_confidence
 from ..transformer.calibration import TEXT_WEIGHT
 from ..transformer.devices import choose_device
-from ..wording import Wording
+from ..wording import Wording, WordModel
 from .budget import MAX_TEXT_TOKENS, PROMPT_COST, affordable_epochs, training_rows, useful_epochs
 from .checkpoint import Checkpoint
 from .pieces import Pieces
 from .pretrained import load
 from .prompts import Template
-from .spelling import connecting_words
 from .tuning import Example, Schedule, tune
-from .word_model import WordModel
 from .writer import Writer
 from .writing import write_texts
 
@@ -113,9 +111,7 @@ def _tokens_of(examples: list[Example], others: list[int] | np.ndarray) -> np.nd
 def _study(template: Template, task: Task, rows: np.ndarray) -> tuple[Wording, WordModel]:
     known = task.table.take(rows[:STUDIED_TEXTS])
     texts, cells = known[template.target], {name: known[name] for name in template.columns}
-    wording = Wording.fit(texts, cells)
-    lexicon = sorted(connecting_words(texts, cells).union(wording.lexicon or ()))
-    return replace_fields(wording, lexicon=lexicon), WordModel.fit(texts, cells)
+    return Wording.fit(texts, cells), WordModel.fit(texts, cells)
 
 
 def _calibrate(checkpoint: Checkpoint, writer: Writer, task: Task) -> Steps[dict[str, list[float]]]:

@@ -7,10 +7,9 @@ import numpy as np
 from msgspec import field
 
 from ...stored import Stored
-from ..wording import Wording
+from ..wording import Wording, WordModel
 from .prompts import Template
 from .spelling import Words
-from .word_model import WordModel
 
 if TYPE_CHECKING:
     import torch

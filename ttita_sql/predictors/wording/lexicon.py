@@ -14,6 +14,8 @@ MIN_CODE_SHARE = 0.005
 # A word belongs to certain rows, as a brand does, if it is used without them at most this share as often as by
 # chance. It is not zero because people make mistakes: a tenth of the restaurant descriptions name the wrong area.
 ROW_BOUND_SHARE = 0.3
+# Texts may mostly quote 'of' from '1 out of 5', and still need it elsewhere. Such a word is free if this many use it so.
+MIN_CONNECTING_TEXTS, MIN_CONNECTING_SHARE = 3, 0.01
 has_digit = re.compile(r"\d").search
 
 
@@ -44,10 +46,16 @@ def free_words(texts: Sequence[str], rows: Sequence[str]) -> list[str]:
     """From known texts, each with the other cells of its row as one string."""
     tally, code_texts = _tally(texts, rows, spelled_words), max(MIN_CODE_TEXTS, MIN_CODE_SHARE * len(texts))
 
-    def is_common(word: str) -> bool:
-        return tally.in_text_alone[word] >= code_texts if has_digit(word) else tally.in_text[word] >= MIN_TEXTS
+    connecting_texts = max(MIN_CONNECTING_TEXTS, MIN_CONNECTING_SHARE * len(texts))
+    whole_cells = {cell for row in rows for cell in row.lower().split("\n")}  # these state a fact, and connect nothing
 
-    return sorted(word for word in tally.in_text if is_common(word) and not tally.is_bound(word))
+    def is_free(word: str) -> bool:
+        if has_digit(word):
+            return tally.in_text_alone[word] >= code_texts and not tally.is_bound(word)
+        is_connecting = tally.in_text_alone[word] >= connecting_texts and word not in whole_cells
+        return is_connecting or (tally.in_text[word] >= MIN_TEXTS and not tally.is_bound(word))
+
+    return sorted(filter(is_free, tally.in_text))
 
 
 def label_finder(labels: Sequence[str]) -> Callable[[str], list[str]]:

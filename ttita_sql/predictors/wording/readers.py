@@ -1,7 +1,7 @@
 """Recovers a row's labels from its text.
 
 A candidate from which a linear model cannot recover a label has left out a fact that such texts state. One with a
-phrase that the label's texts avoid speaks against its row, whatever else it says.
+phrase that the texts of such rows avoid speaks against its row, whatever else it says.
 """
 
 import warnings
@@ -19,6 +19,7 @@ from scipy import sparse, special
 from ...stored import Stored
 from ...table.garbling import spelled_words
 from ...table.values import TEXT, as_labels, most_common
+from ..one_hot import one_hot
 
 MAX_TEXTS = 4_000
 MAX_PHRASES = 2_000
@@ -29,10 +30,11 @@ MAX_TRIED_COLUMNS = 24
 CHECK_EVERY = 4  # every fourth text checks whether a reader learned anything
 MIN_EXPLAINED_ENTROPY = 0.1
 INVERSE_PENALTY = 3.0  # scikit-learn's C
-# A phrase speaks against a label if the label's texts use it at most this share as often as the others do,
+# A phrase speaks against a row if the texts of rows with all its labels use it at most this share as often as others.
 DOUBTFUL_RATIO = 0.5
-SIGNIFICANCE = 0.01  # and if chance alone would seldom make it so rare.
-CONTRADICTION_RATIO = 1 / 3  # at this share, it contradicts the label
+CONTRADICTION_RATIO = 0.1  # at this share, it contradicts the row
+PRIOR_USES = 3  # a label's effect on a phrase is drawn towards none, as if it had been used this many more times
+LEANING_PASSES = 5
 
 
 def phrases(text: str) -> set[str]:
@@ -48,10 +50,11 @@ class Reader(Stored):
     labels: list[str]
     weights: np.ndarray  # [phrases, classes] in half precision
     intercepts: np.ndarray  # [classes]
-    doubts: np.ndarray  # [phrases, classes] see `_doubts`
+    leanings: np.ndarray  # [phrases, classes] in half precision, from `_fit_leanings`
 
     @classmethod
     def fit(cls, column: str, labels: list[str], features: sparse.csr_array, classes: np.ndarray) -> Self:
+        """Without leanings, which are fitted for all readers together."""
         from sklearn.exceptions import ConvergenceWarning  # takes a second to import
         from sklearn.linear_model import LogisticRegression
 
@@ -64,30 +67,34 @@ class Reader(Stored):
         weights, intercepts = model.coef_.T, model.intercept_
         if len(every_class) == 2:  # scikit-learn then gives only the second class's logit
             weights, intercepts = np.pad(weights, ((0, 0), (1, 0))), np.r_[0, intercepts]
-        return cls(column, labels, weights.astype(np.float16), intercepts, _doubts(features, classes))
+        return cls(column, labels, weights.astype(np.float16), intercepts, np.zeros(weights.shape, np.float16))
 
     @cached_property
     def _weights(self) -> np.ndarray:
         return self.weights.astype(np.float32)
-
-    def worst_doubts(self, features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
-        texts, held = features.nonzero()
-        worst = np.zeros(len(classes), np.float32)
-        np.maximum.at(worst, texts, self.doubts[held, classes[texts]].astype(np.float32))
-        return worst
 
     def log_chances(self, features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
         """Of each text's own class."""
         return special.log_softmax(features @ self._weights + self.intercepts, 1)[np.arange(len(classes)), classes]
 
 
-def _doubts(features: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
-    """The logarithm of how many times rarer each phrase is in a class's texts than in all, where it clearly is."""
-    seen = features.T @ np.eye(classes.max() + 1)[classes]  # [phrases, classes]
-    expected = np.outer(seen.sum(1), np.bincount(classes) / len(classes))
-    ratios = (seen + 1) / (expected + 1)
-    is_clear = (ratios <= DOUBTFUL_RATIO) & (special.pdtr(seen, expected) < SIGNIFICANCE)
-    return np.where(is_clear, -np.log(ratios), 0).astype(np.float16)
+def _fit_leanings(features: sparse.csr_array, classes_by_column: list[np.ndarray], readers: list[Reader]) -> None:
+    """Sets the logarithm of the factor by which each label changes each phrase's frequency.
+
+    The factors of a row's labels multiply, and are fitted in turn (iterative proportional fitting). Judged alone, a
+    label would be blamed for what its usual companions do: pubs would avoid 'near' if most pubs had no landmark.
+    """
+    expected = np.tile(np.asarray(features.mean(0), np.float32), (features.shape[0], 1))  # [texts, phrases]
+    factors = [np.ones(reader.leanings.T.shape, np.float32) for reader in readers]  # [classes, phrases]
+    for _ in range(LEANING_PASSES):
+        for own, classes in zip(factors, classes_by_column, strict=True):
+            members = sparse.csr_array(one_hot(classes, len(own)).T, dtype=np.float32)  # [classes, texts]
+            without_own = members @ expected / own
+            refitted = ((members @ features).toarray() + PRIOR_USES) / (without_own + PRIOR_USES)
+            expected *= (refitted / own)[classes]
+            own[:] = refitted
+    for reader, own in zip(readers, factors, strict=True):
+        reader.leanings = np.log(own.T).astype(np.float16)
 
 
 def classes_of(values: pa.Array, labels: list[str]) -> np.ndarray:
@@ -95,11 +102,11 @@ def classes_of(values: pa.Array, labels: list[str]) -> np.ndarray:
 
 
 class Recovery(NamedTuple):
-    """By text, summed over its row's labels."""
+    """By text."""
 
-    log_chance: np.ndarray
-    doubt: np.ndarray  # of the phrase that speaks most against each
-    contradictions: np.ndarray
+    log_chance: np.ndarray  # summed over its row's labels
+    doubt: np.ndarray  # how far its least fitting phrase is beyond `DOUBTFUL_RATIO`, as a logarithm
+    contradictions: np.ndarray  # 1 if it is beyond `CONTRADICTION_RATIO`, and else 0
 
 
 class Readers(Stored):
@@ -114,11 +121,13 @@ class Readers(Stored):
         found = cls([phrase for phrase, count in counted if count > 1], [])
         labelled = [(name, labels) for name, values in cells.items() if (labels := _labels(values[: len(texts)]))]
         if found.phrases and labelled:
-            features = found.features(texts)
+            features, classes_by_column = found.features(texts), []
             for name, labels in labelled[:MAX_TRIED_COLUMNS]:
                 classes = classes_of(cells[name][: len(texts)], labels)
                 if _is_given_away(labels, features, classes):
                     found.readers.append(Reader.fit(name, labels, features, classes))
+                    classes_by_column.append(classes)
+            _fit_leanings(features, classes_by_column, found.readers)
         return found if found.readers else cls([], [])
 
     @cached_property
@@ -134,17 +143,19 @@ class Readers(Stored):
 
     def recover(self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array]) -> Recovery:
         """Each text is a candidate for one of the `rows` of the cells."""
-        log_chances, doubts = np.zeros((2, len(self.readers), len(texts)))
-        features = self.features(texts) if self.readers else None
-        for i, reader in enumerate(self.readers):
-            classes = classes_of(cells[reader.column], reader.labels)[rows]
-            # A text can neither state nor contradict a label that the reader does not know.
-            is_known = classes < len(reader.labels)
-            log_chances[i] = np.where(is_known, reader.log_chances(features, classes), 0)
-            doubts[i] = np.where(is_known, reader.worst_doubts(features, classes), 0)
-        return Recovery(
-            log_chances.sum(0), doubts.sum(0), np.count_nonzero(doubts > -np.log(CONTRADICTION_RATIO), axis=0)
-        )
+        log_chances, least_leanings = np.zeros((2, len(texts)))
+        if self.readers:
+            features = self.features(texts)
+            owners, held = features.nonzero()
+            leanings = np.zeros(len(held))
+            for reader in self.readers:
+                classes = classes_of(cells[reader.column], reader.labels)[rows]
+                # A text cannot state a label that the reader does not know.
+                log_chances += np.where(classes < len(reader.labels), reader.log_chances(features, classes), 0)
+                leanings += reader.leanings[held, classes[owners]]
+            np.minimum.at(least_leanings, owners, leanings)
+        doubts = (np.log(DOUBTFUL_RATIO) - least_leanings).clip(min=0)
+        return Recovery(log_chances, doubts, (least_leanings < np.log(CONTRADICTION_RATIO)).astype(np.int64))
 
 
 def _labels(values: pa.Array) -> list[str]:

@@ -22,9 +22,9 @@ CELL_CHARACTERS = 2_000  # no model reads further into a cell
 # These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
 # The others are about the highest that cost little overlap on four tables of about 1,000 texts.
 FAULT_COST = 1.0
-NEW_PAIR_COST = 0.15
-DOUBT_COST = 0.5
-RECOVERY_WEIGHT = 0.02
+NEW_PAIR_COST = 0.08
+DOUBT_COST = 0.1
+RECOVERY_WEIGHT = 0.005
 MIN_OVERLAP = 0.01
 _COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
 

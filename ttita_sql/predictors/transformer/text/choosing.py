@@ -17,6 +17,8 @@ from .similarity import Columns
 from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
+REVIEWED_WITH_WORD_MODEL = 32  # the network's order then says less
+WORD_MODEL_VOTE = 0.5  # against the network's. On two tables of about 1,000 texts, 0.4 to 0.8 did equally well.
 NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
@@ -55,9 +57,10 @@ class Pool(NamedTuple):
 
 def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None) -> Choice:
     """Reviews the most promising candidates, and the others too where all of those have a fault."""
-    choice = _choose_among(REVIEWED, drafts, cells, column, rows, draw_keys)
+    count = REVIEWED if cells.layout.text_codec(column).word_model is None else REVIEWED_WITH_WORD_MODEL
+    choice = _choose_among(count, drafts, cells, column, rows, draw_keys)
     faulty, candidates = np.flatnonzero(choice.faults), drafts.tokens.shape[1]
-    if not len(faulty) or candidates <= REVIEWED:
+    if not len(faulty) or candidates <= count:
         return choice
     again, keys = Drafts(*(part[faulty] for part in drafts)), None if draw_keys is None else draw_keys[faulty]
     return choice.improved(faulty, _choose_among(candidates, again, cells, column, rows[faulty], keys))
@@ -67,9 +70,9 @@ def _choose_among(
     count: int, drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None
 ) -> Choice:
     """A draw takes any candidate with the fewest faults, since ranking them would narrow its spread."""
-    tokenizer, wording = cells.layout.tokenizer, cells.layout.text_codec(column).wording
+    tokenizer, codec = cells.layout.tokenizer, cells.layout.text_codec(column)
     assert tokenizer is not None
-    if wording is None:
+    if (wording := codec.wording) is None:
         best = _network_pool(drafts, tokenizer, 1)
         return Choice(best.texts, best.signals, np.zeros(len(rows), np.int64))
     pool, others, examples = _network_pool(drafts, tokenizer, count), cells.others(column, rows), None
@@ -77,6 +80,10 @@ def _choose_among(
         ballots = _usable_ballots(borrowed, rows, wording, others)
         examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)
         pool = _with_lookalikes(pool, ballots)
+    if codec.word_model is not None:
+        second_opinion = codec.word_model.overlaps(pool.texts.tolist(), pool.owners, others)
+        voted = pool.overlaps + WORD_MODEL_VOTE * (second_opinion - pool.overlaps)
+        pool = pool._replace(overlaps=voted.round(OVERLAP_DIGITS))
     review = wording.review(pool.texts.tolist(), pool.owners, others, examples)
     review = review._replace(faults=review.faults + np.where(pool.ended, 0, 1))
     firsts = np.searchsorted(pool.owners, np.arange(len(rows)))

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ....stored import Stored
 from ....table.hashing import mix
 from ....table.values import as_text
-from ...wording import Wording
+from ...wording import Wording, WordModel
 from ..network.shapes import ColumnShape
 from .grammar import Grammar
 from .tokens import Tokens, ranks_within
@@ -45,7 +45,8 @@ class TextCodec(Stored, tag="text"):
     # A published model has neither, and nor has one of format 1. They write whatever the network finds likely.
     wording: Wording | None = None
     grammar: Grammar | None = None
-    candidate_share: float = 1  # of the candidates that an effort asks for, the share that the network writes
+    candidate_share: float = 1  # the candidates that the network writes, as a multiple of those that an effort asks for
+    word_model: WordModel | None = None  # only where the network had few texts to learn from
 
     @classmethod
     def of_target(cls, tokens: Tokens) -> "TextCodec":

@@ -26,7 +26,8 @@ from .sampling import DRAW, GREEDY, Search
 from .spans import Outlines
 from .vocabulary import Vocabulary
 
-CANDIDATES = {"fast": 1, "normal": 22, "best": 96}  # by effort
+CANDIDATES = {"normal": 22, "best": 96}  # by effort
+MAX_CANDIDATES = 128
 
 # The sizes of a batch on a CPU, chosen for speed on the benchmark tables.
 BATCH_CANDIDATES = 2_048
@@ -58,8 +59,9 @@ class Job(NamedTuple):
 
 def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Search:
     """The published models decode greedily, whatever the effort."""
-    candidates = round(CANDIDATES[effort] * codec.candidate_share)
-    return _scaled_search(candidates, codec) if architecture.distributions else GREEDY
+    if effort == "fast" or not architecture.distributions:
+        return GREEDY
+    return _scaled_search(min(round(CANDIDATES[effort] * codec.candidate_share), MAX_CANDIDATES), codec)
 
 
 def _scaled_search(candidates: int, codec: TextCodec) -> Search:

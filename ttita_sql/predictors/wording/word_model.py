@@ -1,6 +1,7 @@
 """A linear model of which words a row's true text has.
 
-A tuned model's few samples share its habits, such as leaving out one fact. This gives a second opinion when they are ranked.
+A network that learned from few texts has habits, such as leaving out one fact, and all its samples share them. This
+gives a second opinion when they are ranked.
 """
 
 from collections import Counter
@@ -15,7 +16,7 @@ from scipy import sparse
 
 from ...stored import Stored
 from ...table.garbling import spelled_words
-from ..wording.wording import row_texts
+from .wording import row_texts
 
 MAX_TEXTS = 3_000
 MAX_FEATURES, MAX_USES = 600, 300
@@ -35,6 +36,7 @@ class WordModel(Stored):
     uses: list[Use]
     weights: np.ndarray  # [features, uses] in half precision
     intercepts: np.ndarray  # [uses]
+    other_words: float = 0  # how many words an average text has beside these uses
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
@@ -47,16 +49,28 @@ class WordModel(Stored):
             return cls([], [], np.zeros((0, 0), np.float16), np.zeros(0))
         inputs, outputs = _indicators(held, features).toarray(), _indicators(used, uses).toarray()
         ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(inputs, outputs)
-        return cls(features, uses, ridge.coef_.T.astype(np.float16), ridge.intercept_)
+        other_words = float(np.mean([len(each) for each in used]) - outputs.sum(1).mean())
+        return cls(features, uses, ridge.coef_.T.astype(np.float16), ridge.intercept_, other_words)
 
     @cached_property
     def _weights(self) -> np.ndarray:
         return self.weights.astype(np.float64)
 
+    def _predict(self, cells: Mapping[str, pa.Array], rows: int) -> np.ndarray:
+        """[rows, uses]: the chance that each row's true text has each use."""
+        return np.clip(_indicators(_features(cells, rows), self.features) @ self._weights + self.intercepts, 0, 1)
+
     def chances(self, cells: Mapping[str, pa.Array], rows: int) -> list[dict[Use, float]]:
         """For each row, the chance that its true text has each of the common uses."""
-        predicted = _indicators(_features(cells, rows), self.features) @ self._weights + self.intercepts
-        return [dict(zip(self.uses, row, strict=True)) for row in predicted.clip(0, 1).tolist()]
+        return [dict(zip(self.uses, row, strict=True)) for row in self._predict(cells, rows).tolist()]
+
+    def overlaps(self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array]) -> np.ndarray:
+        """Each text's expected overlap with the true text of one of the `rows` of the cells, by their common words."""
+        chances, used = self._predict(cells, rows.max() + 1), [uses_of(text) for text in texts]
+        owners, places = _indicators(used, self.uses).nonzero()
+        matches = np.bincount(owners, chances[rows[owners], places], len(texts))
+        both_lengths = np.array([len(each) for each in used]) + chances.sum(1)[rows] + self.other_words
+        return np.asarray(2 * matches / both_lengths.clip(min=1))
 
 
 def _features(cells: Mapping[str, pa.Array], rows: int) -> list[list[str]]:
