@@ -23,6 +23,7 @@ LAYERS = [
     "table",
     "stored",
     "steps",
+    "threads",
     "files",
     "errors",
 ]

@@ -1,6 +1,7 @@
 """The contract that every predictor keeps, for every kind of target that it takes."""
 
 from dataclasses import replace
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -33,7 +34,7 @@ SHOPS = f"""
            CASE WHEN x < -1 THEN 'cold' WHEN x < 1 THEN 'mild' ELSE 'warm' END AS climate,
            {pick("g", "A", "One", "Another")} || ' ' || climate || ' day, number ' || i AS remark,
            'It was ' || climate || ' outside' AS summary
-    FROM range(480) r(i)"""
+    FROM range({{rows}}) r(i)"""
 TARGETS = {"number": "amount", "time": "seen", "category": "climate", "text": "summary"}
 KINDS_TAKEN = {
     "constant": ["number", "time", "category", "text"],
@@ -43,6 +44,7 @@ KINDS_TAKEN = {
     "anchored_trees": ["number", "time", "category"],
     "ngrams": ["category"],
     "neighbours": ["number", "time", "category"],
+    "autoencoder": ["number", "time", "category"],
     "transformer": ["number", "time", "category", "text"],
     "language_model": ["text"],
 }
@@ -53,13 +55,23 @@ def make_task(language_model="none"):
     kinds = {"remark": "text", "summary": "text"}
     index = {"entity": "shop", "period": "week"}
     models = {"options": NETWORK, "language_model": language_model}
-    options = TrainOptions.parse({"target": list(TARGETS.values()), "kinds": kinds} | models | index)
-    selection = select_columns(duckdb.sql(SHOPS).to_arrow_table(), {}, options)
+    return task_of(SHOPS.format(rows=480), {"target": list(TARGETS.values()), "kinds": kinds} | models | index)
+
+
+def make_plain_task():
+    """The autoencoder leaves texts and series to the transformer, and needs more rows."""
+    query = f"SELECT x, amount, seen, climate FROM ({SHOPS.format(rows=1_280)})"
+    return task_of(query, {"target": ["amount", "seen", "climate"]})
+
+
+def task_of(query, given):
+    options = TrainOptions.parse(given)
+    selection = select_columns(duckdb.sql(query).to_arrow_table(), {}, options)
     columns, targets = describe_columns(selection), selection.targets
     source = Table({name: profile.known for name, profile in selection.profiles.items()})
-    sample = draw_sample(source, targets, selection.series, shuffle_keys(selection, 0)[0], 1_000)
+    sample = draw_sample(source, targets, selection.series, shuffle_keys(selection, 0)[0], 2_000)
     kinds = {name: column.kind for name, column in columns.items()}
-    series = study_series(selection.series, sample.of(source, selection.series), kinds, targets)
+    series = selection.series and study_series(selection.series, sample.of(source, selection.series), kinds, targets)
     table = without_private_details(sample.of(source, series), columns, targets)
     split = split_rows(table, targets, sample.keys, 150)
     return Task(
@@ -68,13 +80,15 @@ def make_task(language_model="none"):
 
 
 @pytest.fixture(scope="module")
-def task(tmp_path_factory):
-    return make_task(make_tiny_model(tmp_path_factory.mktemp("language_model")))
+def task_for(tmp_path_factory):
+    task, plain = make_task(make_tiny_model(tmp_path_factory.mktemp("language_model"))), make_plain_task()
+    return lambda name: plain if name == "autoencoder" else task
 
 
 class Fitted:
     def __init__(self, name, task):
-        self.name, self.task = name, replace(task, targets=[TARGETS[kind] for kind in KINDS_TAKEN[name]])
+        targets = [TARGETS[kind] for kind in KINDS_TAKEN[name] if TARGETS[kind] in task.targets]
+        self.name, self.task = name, replace(task, targets=targets)
         self.scored = finish(predictor_class(name).fit(self.task))
         self.finished = finish(self.scored.finish(self.task))
         self.rows = np.flatnonzero(task.split.test)
@@ -86,9 +100,10 @@ class Fitted:
 
 
 @pytest.fixture(scope="module")
-def fitted(task):
-    cache = {}
-    return lambda name: cache.get(name) or cache.setdefault(name, Fitted(name, task))
+def fitted(task_for):
+    """`beside` names the predictor whose task it is to share."""
+    fit = cache(lambda name, beside: Fitted(name, task_for(beside)))
+    return lambda name, beside=None: fit(name, beside if beside == "autoencoder" else name)
 
 
 every_pair = pytest.mark.parametrize(
@@ -105,8 +120,11 @@ def test_every_predictor_is_under_the_contract():
 
 
 @pytest.mark.parametrize("name", KINDS_TAKEN)
-def test_it_says_which_kinds_it_takes(task, name):
-    assert [kind for kind, target in TARGETS.items() if predictor_class(name).suits(task, target)] == KINDS_TAKEN[name]
+def test_it_says_which_kinds_it_takes(task_for, name):
+    task, suits = task_for(name), predictor_class(name).suits
+    assert [kind for kind, target in TARGETS.items() if target in task.targets and suits(task, target)] == KINDS_TAKEN[
+        name
+    ]
 
 
 @every_pair
@@ -123,7 +141,7 @@ def test_it_beats_the_constant_on_rows_that_it_has_not_seen(fitted, name, kind):
         truth = np.array(table[target]) if kind == "text" else column.indexes(table)
         return (points(estimate) != truth[own.rows])[answered].mean()
 
-    assert error(own) <= error(fitted("constant")) * (1 if name == "constant" else 0.5)
+    assert error(own) <= error(fitted("constant", beside=name)) * (1 if name == "constant" else 0.5)
 
 
 @every_pair

@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeVar
 
+from .threads import one_blas_thread
+
 Result = TypeVar("Result")
 SLICE_SECONDS = 0.1  # how long work may go on between two chances to stop it
 MAX_THREADS = 4  # more would only wait for the interpreter's lock
@@ -23,6 +25,7 @@ Steps = Generator[Progress, None, Result]
 _compute_threads: dict[int, ThreadPoolExecutor] = {}  # by process id, since threads do not survive a fork
 
 
+@one_blas_thread()
 def advance(steps: Steps[Result], seconds: float) -> Progress:
     """Runs for about this long. Raises StopIteration, with the result, at the end."""
     deadline = time.monotonic() + seconds
@@ -53,6 +56,7 @@ def part_of(steps: Steps[Result], label: str, start: float, end: float) -> Steps
         return result
 
 
+@one_blas_thread()
 def finish(steps: Steps[Result]) -> Result:
     try:
         while True:
@@ -62,11 +66,19 @@ def finish(steps: Steps[Result]) -> Result:
         return result
 
 
+def in_turn(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
+    results = []
+    for job in jobs:
+        results.append(job())
+        yield Progress(label, len(results) / len(jobs))
+    return results
+
+
 def in_parallel(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
     """The jobs' results in order. If the caller stops asking, those that have not started never do."""
     pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1), thread_name_prefix="ttita-job")
     try:
-        futures = [pool.submit(job) for job in jobs]
+        futures = [pool.submit(one_blas_thread()(job)) for job in jobs]
         while running := wait(futures, SLICE_SECONDS).not_done:
             yield Progress(label, 1 - len(running) / len(futures))
         return [future.result() for future in futures]

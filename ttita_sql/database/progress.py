@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tqdm import tqdm
 
 from ..steps import Progress, Result, Steps
+from ..threads import one_blas_thread
 
 QUIET_SECONDS = 1.5
 
@@ -24,6 +25,7 @@ class ProgressBar:
         self.bar.set_description_str(progress.label, refresh=False)
         self.bar.update(max(0, min(1, progress.share) - self.bar.n))
 
+    @one_blas_thread()
     def follow(self, steps: Steps[Result], label: str, overall: Callable[[float], float] = float) -> Result:
         """Runs the steps. `overall` turns their share into that of all the work."""
         share = 0.0

@@ -94,10 +94,11 @@ def _fit_weights(contest: Contest, names: list[str]) -> dict[str, float]:
     """The heaviest first. Members that gain too little to be worth their time are left out."""
     weights = _select(contest, names)
     if anchored := [name for name in names if predictor_class(name).extrapolates]:
-        loss = contest.losses(_select(contest, anchored)).mean()
-        is_close = loss < CLOSE_ANCHOR * contest.mean_losses()["constant"]
+        alone = _select(contest, anchored)
+        is_close = contest.squared_error(alone) < CLOSE_ANCHOR * contest.squared_error({"constant": 1})
+        loss = contest.losses(alone).mean()
         if is_close and contest.losses(weights).mean() > (1 - LEAST_GAIN_BESIDE_CLOSE_ANCHOR) * loss:
-            weights = _select(contest, anchored)
+            weights = alone
     followers = list(weights)[1:]
     for member in reversed(followers):  # the lightest first
         if member not in weights or len(weights) == 1:

@@ -68,6 +68,10 @@ class Contest:
         vector = self._vector(weights)
         return np.asarray(self.products @ vector @ vector)
 
+    def squared_error(self, weights: Mapping[str, float]) -> float:
+        """The plain mean, in which no cell counts more than another."""
+        return float((np.tensordot(self._vector(weights), self.errors, 1) ** 2).mean())
+
     def mean_losses(self) -> dict[str, float]:
         return {name: float(self.products[:, i, i].mean()) for i, name in enumerate(self.names)}
 

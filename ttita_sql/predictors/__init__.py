@@ -24,6 +24,7 @@ PREDICTORS = {
     "anchored_trees": Entry("anchored_trees", "AnchoredTrees"),
     "ngrams": Entry("ngrams", "Ngrams"),
     "neighbours": Entry("neighbours", "Neighbours"),
+    "autoencoder": Entry("transformer.predictor", "Autoencoder", is_costly=True),
     "transformer": Entry("transformer.predictor", "Transformer", is_costly=True),
     "language_model": Entry("language_model.predictor", "LanguageModel", is_costly=True),
 }

@@ -1,8 +1,10 @@
 """The interface of every way of predicting cells."""
 
 import math
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +17,15 @@ from ..table.hashing import hash_text, mix, uniform
 from ..table.series import Series
 from ..table.table import Table
 from .estimates import Estimate
+from .related import Related, find_related
+
+_finding_related = threading.Lock()  # targets are learned side by side
+
+
+def shuffled(mask: np.ndarray) -> np.ndarray:
+    """The rows of the mask in a fixed random order, so that the first few are a sample."""
+    rows = np.flatnonzero(mask)
+    return rows[np.argsort(uniform(mix(rows.astype(np.uint64))))]
 
 
 class Split(NamedTuple):
@@ -46,6 +57,18 @@ class Task:
     deadline: float = math.inf  # on the clock of `time.monotonic`
     may_download: bool = True  # false where the database forbids access to files and the network
     budget: float = 1  # the share of its usual computing that a costly predictor should plan for
+
+    @cached_property
+    def _related_by_fold(self) -> dict[int, list[Related]]:
+        return {}
+
+    def related(self, fold: int) -> list[Related]:
+        """The groups of related numbers, fitted once for all the targets of a fold."""
+        with _finding_related:
+            if fold not in self._related_by_fold:
+                rows = shuffled(self.split.training(fold))
+                self._related_by_fold[fold] = find_related(self.table, self.columns, self.relevance, rows)
+            return self._related_by_fold[fold]
 
     def shared_gap_masks(self, target: str, strength: np.ndarray | float = 1) -> dict[str, np.ndarray]:
         """The other cells that each row would lack if it really lacked the target. `strength` scales the chances."""

@@ -24,6 +24,7 @@ class Boosting(NamedTuple):
     feature_share: float = 1.0
     patience: int = 10
     seed: int = 0
+    bins: int = 255  # of each feature
 
 
 @cache
@@ -66,6 +67,7 @@ class Forest(Stored):
             min_samples_leaf=boosting.min_leaf_rows,
             l2_regularization=boosting.regularization,
             max_features=boosting.feature_share,
+            max_bins=boosting.bins,
             categorical_features=None,
             early_stopping=stops_early,
             n_iter_no_change=boosting.patience,

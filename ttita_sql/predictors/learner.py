@@ -4,7 +4,7 @@ This module fits one for each target and fold, and turns its guesses into estima
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -13,17 +13,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..options import TrainOptions
-from ..steps import Progress, Steps, in_parallel
+from ..steps import Steps, in_parallel, in_turn
 from ..stored import Stored
 from ..table.column import Column
 from ..table.hashing import hash_text, mix, uniform
 from ..table.table import Table
-from .base import Predictor, Query, Task
+from .base import Predictor, Query, Task, shuffled
 from .estimates import Estimate
 from .one_hot import one_hot
+from .related import Related
 from .residuals import Guesses, LabelResiduals, NumberResiduals
 
-MAX_TRAINING_ROWS = {"fast": 50_000, "normal": 100_000, "best": 500_000}
+MAX_TRAINING_ROWS = {"fast": 25_000, "normal": 100_000, "best": 500_000}
 MAX_SEEN_ROWS = 3_000  # of training, whose residuals are looked at
 MAX_PROBABILITIES = 2**22  # cells times labels
 # A real gap often lacks other cells too. In a draw those may have been drawn already, so training meets both cases.
@@ -39,7 +40,8 @@ CURVED_COLUMNS = 4
 SQUARE_DIVISOR = 3  # keeps a square within the range to which inputs are clipped
 CORRECTED_LABELS = 2  # of each, the commonest
 ROWS_PER_CORRECTION = 10
-MIN_REFIT_GAIN = 1.08  # learning again is not worth its time for fewer than this many times the rows
+MIN_PARALLEL_CELLS = 4_000  # with fewer, starting threads takes longer than they save
+MIN_REFIT_GAIN = 1.15  # learning again is not worth its time for fewer than this many times the rows
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Lesson:
     relevance: Mapping[str, float]  # of the other columns, highest first
     options: TrainOptions
     share: float  # of the predictor's time, which all its lessons divide among them
+    find_related: Callable[[], list[Related]] = list
 
     @classmethod
     def of(cls, task: Task, target: str, fold: int | None) -> "Lesson":
@@ -67,10 +70,11 @@ class Lesson:
                 luck = uniform(mix(np.arange(len(known), dtype=np.uint64), hash_text(name)))
                 hidden[name] = hidden.get(name, False) | (luck < LEAST_GAP_SHARE) & ~validating
         table = task.table.hiding(hidden)
-        rows = _shuffled(training)[: MAX_TRAINING_ROWS[task.options.effort]]
+        rows = shuffled(training)[: MAX_TRAINING_ROWS[task.options.effort]]
         share = 1 / (len(task.targets) * len(task.split.folds))
-        checked = _shuffled(known & validating)[: _most_cells(column)]
-        return cls(table, task.columns, column, rows, checked, task.relevance[target], task.options, share)
+        checked = shuffled(known & validating)[: _most_cells(column)]
+        related = partial(task.related, fold or 0)
+        return cls(table, task.columns, column, rows, checked, task.relevance[target], task.options, share, related)
 
     def truth(self, rows: np.ndarray) -> np.ndarray:
         """Standardized numbers, or indexes of labels."""
@@ -82,11 +86,6 @@ class Lesson:
         assert self.target.labels is not None
         counts = np.bincount(self.truth(self.training), minlength=len(self.target.labels)) + 0.1
         return np.asarray(counts / counts.sum())
-
-
-def _shuffled(mask: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(mask)
-    return rows[np.argsort(uniform(mix(rows.astype(np.uint64))))]
 
 
 def _most_cells(column: Column) -> int:
@@ -135,10 +134,10 @@ class Learned(Stored, Generic[AnyLearner]):
         return Guesses(values, np.hstack(inputs), spreads)
 
 
-def is_learnable(task: Task, target: str, *, max_labels: int, max_fast_rows: int) -> bool:
-    """Whether the target is no text, has relevant inputs, and lies within a learner's limits."""
+def is_learnable(task: Task, target: str, *, max_labels: int, max_rows: Mapping[str, float]) -> bool:
+    """Whether the target is no text, has relevant inputs, and lies within a learner's limits. `max_rows` is by effort."""
     column = task.columns[target]
-    if task.options.effort == "fast" and len(task.table) > max_fast_rows:
+    if len(task.table) > max_rows[task.options.effort]:
         return False
     return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= max_labels
 
@@ -191,14 +190,18 @@ class LearnerPredictor(Predictor, Generic[AnyLearner]):
         return replace(learned, folds=[learner])
 
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
-        estimates: dict[str, Estimate] = {}
-        for done, (target, rows) in enumerate(query.rows.items()):
-            if (learned := self.targets.get(target)) is None:
-                continue
-            guesses = learned.guess(query.fold or 0, query.table, query.columns, rows)
-            if learned.number_residuals is not None and (scale := query.columns[target].scale) is not None:
-                estimates[target] = learned.number_residuals.estimate(guesses).mapped(scale.restore)
-            elif learned.label_residuals is not None:
-                estimates[target] = learned.label_residuals.estimate(guesses)
-            yield Progress("Imputing", (done + 1) / len(query.rows))
-        return estimates
+        targets = [target for target in query.rows if target in self.targets]
+        jobs = [partial(self._estimate, query, target) for target in targets]
+        if len(jobs) > 1 and sum(len(query.rows[target]) for target in targets) >= MIN_PARALLEL_CELLS:
+            estimates = yield from in_parallel("Imputing", jobs)
+        else:
+            estimates = yield from in_turn("Imputing", jobs)
+        return dict(zip(targets, estimates, strict=True))
+
+    def _estimate(self, query: Query, target: str) -> Estimate:
+        learned, scale = self.targets[target], query.columns[target].scale
+        guesses = learned.guess(query.fold or 0, query.table, query.columns, query.rows[target])
+        if learned.label_residuals is not None:
+            return learned.label_residuals.estimate(guesses)
+        assert learned.number_residuals is not None and scale is not None
+        return learned.number_residuals.estimate(guesses).mapped(scale.restore)

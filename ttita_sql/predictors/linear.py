@@ -3,6 +3,7 @@
 It needs the fewest rows of any predictor that reads the row.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,6 +18,8 @@ from .residuals import sharpened
 
 MAX_COLUMNS = 16
 MAX_ROWS = 2_000
+# By effort. In a larger table the trees and the networks leave it nothing to add.
+MAX_TABLE_ROWS = {"fast": 1_000, "normal": 3_000, "best": math.inf}
 MAX_LABELS = 32
 EM_STEPS = 4
 LEAST_PENALTY = 0.1  # in rows. It keeps a covariance invertible.
@@ -110,4 +113,4 @@ class Linear(LearnerPredictor[LinearLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        return is_learnable(task, target, max_labels=MAX_LABELS, max_fast_rows=MAX_ROWS)
+        return is_learnable(task, target, max_labels=MAX_LABELS, max_rows=MAX_TABLE_ROWS)

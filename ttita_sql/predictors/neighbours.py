@@ -1,5 +1,6 @@
 """The weighted vote of the most similar training rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import geometric_mean
@@ -15,7 +16,8 @@ from .one_hot import one_hot
 
 MAX_COLUMNS = 16
 MAX_DONORS = 2**14
-MAX_FAST_ROWS = 1_000  # beyond this, effort 'fast' leaves the job to the trees
+# By effort. In a larger table it takes longer than the trees and the networks, and adds little to them.
+MAX_TABLE_ROWS = {"fast": 1_000, "normal": 3_000, "best": math.inf}
 MAX_LABELS = 2_000
 NEIGHBOURS = 32
 DECAYS = np.array([0.5, 1.5, 4, 10, 30])  # the number of places over which a neighbour's weight falls by e
@@ -111,4 +113,4 @@ class Neighbours(LearnerPredictor[NeighbourLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        return is_learnable(task, target, max_labels=MAX_LABELS, max_fast_rows=MAX_FAST_ROWS)
+        return is_learnable(task, target, max_labels=MAX_LABELS, max_rows=MAX_TABLE_ROWS)

@@ -11,6 +11,7 @@ from .base import Task
 from .features import Features
 from .forest import Boosting, Forest
 from .learner import Guessed, Learner, LearnerPredictor, Lesson
+from .starting import Start
 
 MIN_KNOWN = 60  # with fewer, trees can only find what a line or the neighbours do
 MAX_COLUMNS = 40
@@ -26,22 +27,26 @@ RATE_TIMES_ROUNDS = 12
 # A smaller table gets less than the effort's time, as its trees soon stop gaining.
 CELLS_PER_SECOND = 6_000
 LEAST_SECONDS = 1
-SPREAD_BOOSTING = Boosting("poisson", rounds=15, learning_rate=0.25, leaves=8, min_leaf_rows=50)
+LEAST_SIGNAL = 0.1  # columns that say nothing of a target alone may still explain this share of it together
+SPREAD_BOOSTING = Boosting("poisson", rounds=12, learning_rate=0.3, leaves=8, min_leaf_rows=50, bins=31)
 SPREAD_ROWS = range(500, 6_000)
 
 
 class Effort(NamedTuple):
     seconds: float  # of one core, for all targets together
     least_rate: float
+    leaves: int  # the most
+    bins: int
 
 
-EFFORTS = {"fast": Effort(6, 0.2), "normal": Effort(16, 0.07), "best": Effort(200, 0.03)}
+EFFORTS = {"fast": Effort(1.5, 0.2, 16, 63), "normal": Effort(7, 0.08, 31, 255), "best": Effort(200, 0.03, 31, 255)}
 
 
 class TreeLearner(Learner):
     features: Features
     forest: Forest
     learning_rate: float
+    start: Start
     spread_forest: Forest | None = None  # the logarithm of the error that a number's guess can expect
     # For each label: the forest's output that stands for it, and its share of that output's probability.
     outputs: np.ndarray | None = None
@@ -58,19 +63,25 @@ class TreeLearner(Learner):
 
     @classmethod
     def _grow(cls, lesson: Lesson, earlier: "TreeLearner | None") -> "TreeLearner":
-        features, matrix = Features.fit(lesson, MAX_COLUMNS, calendar=True)
-        checked = features.read(lesson.table, lesson.columns, lesson.validation)
+        (features, matrix), start = Features.fit(lesson, MAX_COLUMNS, calendar=True), Start.fit(lesson)
+        begun, checked_begun = (
+            start.read(lesson.table, lesson.columns, rows) for rows in (lesson.training, lesson.validation)
+        )
+        matrix = np.hstack([matrix, begun.features])
+        checked = np.hstack([features.read(lesson.table, lesson.columns, lesson.validation), checked_begun.features])
         truth, checked_truth = lesson.truth(lesson.training), lesson.truth(lesson.validation)
         outputs, shares = (None, None) if lesson.target.is_numeric else _group_labels(lesson)
-        boosting = _plan_boosting(lesson, matrix, 1 if outputs is None or outputs.max() < 2 else outputs.max() + 1)
+        trees_per_round = 1 if outputs is None or outputs.max() < 2 else outputs.max() + 1
+        boosting = _plan_boosting(lesson, matrix, trees_per_round, start)
         if earlier is not None:
             boosting = boosting._replace(rounds=earlier.forest.rounds, learning_rate=earlier.learning_rate)
         if outputs is not None:
             validation = (checked, outputs[checked_truth]) if outputs.any() else None
             forest = Forest.fit(matrix, outputs[truth], boosting._replace(loss="log_loss"), validation)
-            return cls(features, forest, boosting.learning_rate, None, outputs, shares)
-        forest = Forest.fit(matrix, truth, boosting, (checked, checked_truth))
-        learner = cls(features, forest, boosting.learning_rate)
+            return cls(features, forest, boosting.learning_rate, start, None, outputs, shares)
+        truth = begun.rest(truth)
+        forest = Forest.fit(matrix, truth, boosting, (checked, checked_begun.rest(checked_truth)))
+        learner = cls(features, forest, boosting.learning_rate, start)
         if earlier is not None and earlier.spread_forest is None:
             return learner
         if len(truth) >= SPREAD_ROWS.start:
@@ -83,13 +94,14 @@ class TreeLearner(Learner):
         return learner
 
     def guess(self, table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> Guessed:
-        matrix = self.features.read(table, columns, rows)
+        begun = self.start.read(table, columns, rows)
+        matrix = np.hstack([self.features.read(table, columns, rows), begun.features])
         if self.outputs is not None:
             return Guessed(self.forest.probabilities(matrix)[:, self.outputs] * self.shares)
-        guessed = self.forest.predict(matrix)
-        if self.spread_forest is None:
-            return Guessed(guessed[:, 0], np.ones(len(rows)))
-        return Guessed(guessed[:, 0], np.exp(self.spread_forest.predict(np.hstack([matrix, guessed]))[:, 0]))
+        rest, spreads = self.forest.predict(matrix), begun.stretches
+        if self.spread_forest is not None:
+            spreads = spreads * np.exp(self.spread_forest.predict(np.hstack([matrix, rest]))[:, 0])
+        return Guessed(begun.guesses + begun.stretches * rest[:, 0], spreads)
 
 
 def _group_labels(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
@@ -102,10 +114,14 @@ def _group_labels(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
     return outputs, shares / np.bincount(outputs, shares)[outputs]
 
 
-def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int) -> Boosting:
-    """Small steps where there is time for many, and small trees for few rows. It reads no clock, so training repeats."""
+def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int, start: Start) -> Boosting:
+    """Small steps where there is time for many, and small trees for few rows or a noisy target.
+
+    It reads no clock, so training repeats.
+    """
     effort, rows = EFFORTS[lesson.options.effort], len(matrix)
-    leaves = int(np.clip(np.sqrt(rows) / 4, 4, 31))
+    signal = 1 if start.has_guess else float(np.clip(sum(lesson.relevance.values()), LEAST_SIGNAL, 1))
+    leaves = int(np.clip(np.sqrt(rows * signal) / 4, 4, effort.leaves))
     tree_seconds = TREE_SECONDS * (0.15 + leaves / 36) + CELL_SECONDS * matrix.size
     # A target of many labels takes more than its share, as early stopping ends most others before their time.
     seconds = np.clip(len(lesson.table) * len(lesson.columns) / CELLS_PER_SECOND, LEAST_SECONDS, effort.seconds)
@@ -115,11 +131,12 @@ def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int) -> 
         rounds=int(np.clip(affordable, 15, 3 * RATE_TIMES_ROUNDS / rate)),
         learning_rate=rate,
         leaves=leaves,
-        min_leaf_rows=int(np.clip(rows // 40, 5, 20)),
+        min_leaf_rows=int(np.clip(rows // 40, 5, 20 / signal)),
         regularization=3,
         feature_share=0.5 if matrix.shape[1] >= 8 else 1.0,
         patience=int(np.ceil(1 / rate)),
         seed=lesson.options.seed,
+        bins=effort.bins,
     )
 
 

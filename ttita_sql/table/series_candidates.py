@@ -63,7 +63,7 @@ class Candidate(NamedTuple):
 
 
 def find_candidates(table: Table, kinds: Mapping[str, str]) -> list[Candidate]:
-    """The most natural come first: those with a time, and then those that leave the fewest holes."""
+    """The most natural come first: those with a time, with every row's entity known, and then those that leave the fewest holes."""
     names = [name for name in kinds if kinds[name] != "other"]
     names = [name for name in names if table[name].null_count <= (1 - LEAST_PLACED) * len(table)]
     periods = [period for name in names if (period := _as_period(name, table[name], kinds[name]))]
@@ -83,7 +83,13 @@ def find_candidates(table: Table, kinds: Mapping[str, str]) -> list[Candidate]:
                 slots = period.codes[rows] + (entity.codes[rows] * len(table) if entity else 0)
                 if (np.unique(slots, return_counts=True)[1] == 1).sum() >= LEAST_PLACED * len(rows):
                     candidates.append(candidate)
-    return sorted(candidates, key=lambda each: (not each.period.is_time, not each.is_regular, -round(each.density, 2)))
+
+    def unnaturalness(each: Candidate) -> tuple[bool, bool, bool, float]:
+        # A number with gaps that hardly varies within the true entity, such as a town's altitude, is only its trait.
+        has_gaps = each.entity is not None and table[each.entity.name].null_count > 0
+        return not each.period.is_time, not each.is_regular, has_gaps, -round(each.density, 2)
+
+    return sorted(candidates, key=unnaturalness)
 
 
 def rank_codes(column: pa.Array) -> np.ndarray:

@@ -12,6 +12,8 @@ from ..errors import TtitaError
 TEXT = pa.large_string()
 SECONDS_PER_DAY = 86_400
 CALENDAR_CYCLES = SECONDS_PER_DAY * np.array([365.2425, 7, 1])  # a year, a week and a day
+# In seconds since 1970. Arrow cannot spell a year beyond 32,767, and DuckDB takes the ends of an integer for infinity.
+CALENDAR_RANGE, NANOSECOND_RANGE = (-9e11, 9e11), (-9.22e9, 9.22e9)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -81,6 +83,9 @@ def as_numbers(array: pa.Array) -> np.ndarray:
 
 def from_numbers(numbers: np.ndarray, arrow_type: pa.DataType) -> pa.Array:
     """The nearest values that the type holds, with NULL for NaN."""
+    if pa.types.is_date32(arrow_type) or pa.types.is_timestamp(arrow_type):
+        is_fine = pa.types.is_timestamp(arrow_type) and arrow_type.unit == "ns"
+        numbers = np.clip(numbers, *(NANOSECOND_RANGE if is_fine else CALENDAR_RANGE))
     if pa.types.is_date32(arrow_type):
         return from_numbers(numbers / SECONDS_PER_DAY, pa.int32()).view(arrow_type)
     if is_time(arrow_type):

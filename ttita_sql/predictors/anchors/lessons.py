@@ -32,6 +32,8 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {"fast": Effort(60_000, 0.2, 60), "normal": Effort(150_000, 0.08, 300), "best": Effort(1_000_000, 0.04, 900)}
+# Anchored to a column of its own row, a target leaves the trees little that plain ones have not learned already.
+ROW_EFFORTS = {"fast": Effort(20_000, 0.3, 15), "normal": Effort(50_000, 0.2, 40), "best": EFFORTS["normal"]}
 FEWEST_EXAMPLES = 5_000  # that a target may use, however many targets there are
 ENOUGH_EXAMPLES = 20_000  # more are not made by repeating rows
 
@@ -39,6 +41,7 @@ ENOUGH_EXAMPLES = 20_000  # more are not made by repeating rows
 class Examples(NamedTuple):
     cells: Cells
     distinct: int  # the cells repeat their rows after this many
+    effort: Effort
 
     @classmethod
     def of(
@@ -51,11 +54,13 @@ class Examples(NamedTuple):
         most: int | None = None,
     ) -> "Examples":
         table, seed = task.table, task.options.seed
-        affordable = max(FEWEST_EXAMPLES, EFFORTS[task.options.effort].examples // len(task.targets))
-        most = min(affordable, most or affordable)
-        distinct = shuffled_known_rows(table, target, allowed, seed)[:most]
         sheet = next((anchor for anchor in anchors if isinstance(anchor, SheetAnchor)), None)
         has_runs = sheet is not None or table.series is not None
+        is_in_row = not has_runs and any(isinstance(anchor, ColumnAnchor) for anchor in anchors)
+        effort = (ROW_EFFORTS if is_in_row else EFFORTS)[task.options.effort]
+        affordable = max(FEWEST_EXAMPLES, effort.examples // len(task.targets))
+        most = min(affordable, most or affordable)
+        distinct = shuffled_known_rows(table, target, allowed, seed)[:most]
         repeats = int(np.clip(min(most, ENOUGH_EXAMPLES) // max(1, len(distinct)), 1, MOST_REPEATS)) if has_runs else 1
         rows = np.tile(distinct, repeats)
         row_keys = mix(random_keys(rows, target, seed))
@@ -69,7 +74,7 @@ class Examples(NamedTuple):
             if is_training and isinstance(anchor, ColumnAnchor):
                 is_lacking = uniform(row_keys) < FALLBACK_SHARE / (1 + place)
                 hidden[anchor.column] = is_lacking | hidden.get(anchor.column, False)
-        return cls(replace(cells, row=cells.row.hiding(hidden)), len(distinct))
+        return cls(replace(cells, row=cells.row.hiding(hidden)), len(distinct), effort)
 
     def row_features(
         self, task: Task, outcome: Column, truth: pa.Array, unread: list[str]
@@ -103,7 +108,7 @@ def row_numbers(features: Features, matrix: np.ndarray) -> np.ndarray:
 
 
 def plan_boosting(task: Task, examples: Examples, outputs: int = 1) -> Boosting:
-    effort, repeats = EFFORTS[task.options.effort], len(examples.cells) // examples.distinct
+    effort, repeats = examples.effort, len(examples.cells) // examples.distinct
     # Larger steps where there is little to learn, or where each round grows a tree for each of several outputs.
     rate = effort.learning_rate if examples.distinct > 1_000 and outputs <= 2 else max(effort.learning_rate, 0.15)
     return Boosting(

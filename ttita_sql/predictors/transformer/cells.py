@@ -9,7 +9,7 @@ import torch
 
 from ...errors import TtitaError
 from ...table.series import Timeline
-from ...table.values import to_mask
+from ...table.values import as_numbers, to_mask
 from .cell_words import CellWords
 from .layout import Layout
 from .network.encoder import feature_starts
@@ -39,6 +39,14 @@ class Cells:
         self.features = np.zeros((rows, sum(shape.features for shape in layout.shapes)), np.float32)
         for index in range(columns):
             self._encode(index)
+        # By group of related numbers: its columns, and their levels [rows, columns].
+        self.related = [
+            (
+                [layout.index(name) for name in group.names],
+                np.column_stack([axis.levels(as_numbers(values[axis.column])) for axis in group.axes]),
+            )
+            for group in layout.related
+        ]
         self.words = CellWords(layout, values, rows)
         if layout.panel is not None and timeline is not None and layout.panel.periods:
             self.period_means = layout.panel.period_means(timeline.times, self._loadings())
@@ -106,8 +114,16 @@ class Cells:
             features=self.tensor(self.features[rows]),
             words=Words(*self.tensor(self.words.read(rows, visible))) if self.words.columns else None,
             waves=None if self.timeline is None else self._waves(rows, wave_gap),
-            needed=None if asked is None else self.tensor(marked_first(asked, 64)),
+            needed=None if asked is None or self.layout.is_dense else self.tensor(marked_first(asked, 64)),
+            related=self._related(rows, visible) if self.related else None,
         )
+
+    def _related(self, rows: np.ndarray, visible: np.ndarray) -> torch.Tensor:
+        parts = []
+        for group, (columns, levels) in zip(self.layout.related, self.related, strict=True):
+            explained = group.explain(np.where(visible[:, columns], levels[rows], np.nan))
+            parts += [explained.expected, explained.surprises]
+        return self.tensor(np.hstack(parts, dtype=np.float32))
 
     def _waves(self, rows: np.ndarray, wave_gap: np.ndarray | None) -> Waves:
         panel = self.layout.panel
@@ -123,8 +139,8 @@ class Cells:
         parts = (present, visible, codes, features, steps.astype(np.float32), self.period_means[everyone], far_means)
         return Waves(*map(self.tensor, parts))
 
-    def asked(self, asked: np.ndarray) -> Asked:
-        rows = np.argsort(~asked.T, axis=1, kind="stable")[:, : round_up(asked.sum(0).max(), 16)]
+    def asked(self, asked: np.ndarray, step: int = 16) -> Asked:
+        rows = np.argsort(~asked.T, axis=1, kind="stable")[:, : round_up(asked.sum(0).max(), step)]
         return Asked(self.tensor(rows), self.tensor(np.take_along_axis(asked.T, rows, 1)))
 
     def answer(self, index: int, rows: np.ndarray, asked: np.ndarray) -> Answer:

@@ -10,6 +10,7 @@ from .network.shapes import Architecture
 
 BASE_WIDTH = 64
 STEP_SECONDS = 0.0095  # whatever the size of the batch
+DENSE_ROW_SECONDS, DENSE_CELL_SECONDS = 3e-6, 0.25e-6
 MEASURED_ROWS = 2_000
 
 
@@ -25,6 +26,8 @@ def written_tokens(cells: Cells) -> float:
 
 def seconds_per_row(cells: Cells, sizes: Architecture) -> float:
     layout, texts = cells.layout, cells.layout.targets("text")
+    if layout.is_dense:
+        return DENSE_ROW_SECONDS + DENSE_CELL_SECONDS * len(layout.columns)
     rows = np.arange(min(len(cells), MEASURED_ROWS))
     visible = cells.known[rows].copy()
     visible[:, texts[:1]] = False

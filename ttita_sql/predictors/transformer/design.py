@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from ...errors import TtitaError
 from ...table.column import Column
@@ -54,6 +55,8 @@ def design_layout(task: Task, recipe: Recipe) -> Layout:
     timeline = task.table.timeline
     panel = Panel.fit(series.entity, series.period, timeline) if series and timeline else None
     layout = Layout(columns, fit_tokenizer(columns, task.table.columns, recipe.reading), panel)
+    if recipe.architecture.encoder == "dense":
+        layout.is_dense, layout.related = True, task.related(0)
     for index in layout.targets("text"):
         columns[index] = study_training_texts(layout, task, index, recipe.reading)
     return layout
@@ -64,7 +67,7 @@ def with_all_rows(layout: Layout, task: Task) -> Layout:
     texts = layout.targets("text")
     columns = [study_all_texts(layout, task, i) if i in texts else each for i, each in enumerate(layout.columns)]
     panel = layout.panel and Panel(layout.panel.entity, layout.panel.period, layout.panel.waves, layout.panel.step)
-    return Layout(columns, layout.tokenizer, panel)
+    return replace(layout, columns=columns, panel=panel)
 
 
 def _how_read(task: Task, column: Column, texts: list[pa.Array], recipe: Recipe) -> tuple[str | None, int]:

@@ -1,8 +1,12 @@
 """The columns of a model, each with its codec."""
 
+from dataclasses import replace
 from functools import cached_property
 
+from msgspec import field
+
 from ...stored import Stored
+from ..related import Related
 from .category import CategoryCodec
 from .network.shapes import ColumnShape
 from .number import NumberCodec
@@ -32,10 +36,13 @@ class Layout(Stored):
     columns: list[EncodedColumn]
     tokenizer: Subwords | WholeWords | None
     panel: Panel | None
+    is_dense: bool = False
+    related: list[Related] = field(default_factory=list)  # only the dense encoder reads these
 
     @cached_property
     def shapes(self) -> list[ColumnShape]:
-        return [column.codec.shape(column.target) for column in self.columns]
+        related = {name for group in self.related for name in group.names}
+        return [replace(each.codec.shape(each.target), is_related=each.name in related) for each in self.columns]
 
     def targets(self, *heads: str) -> list[int]:
         """Indexes of the targets, or of those with one of these heads."""

@@ -13,6 +13,8 @@ from .network.shapes import round_up
 from .workers import run_batches
 
 BATCH_TOKENS = 8_192
+DENSE_ROW_TOKENS = 4  # what a row costs the dense encoder
+TILE = 32
 BATCH_PROBABILITIES = 2**22
 
 
@@ -28,6 +30,8 @@ class Prediction(NamedTuple):
 
 def row_tokens(cells: Cells) -> int:
     """About how many tokens the encoder sees for one row."""
+    if cells.layout.is_dense:
+        return DENSE_ROW_TOKENS + len(cells.layout.columns) // 8
     panel = cells.layout.panel
     return len(cells.layout.columns) + int(cells.words.read_limits.sum()) // 2 + (panel.waves if panel else 0)
 
@@ -51,22 +55,24 @@ def predict_cells(
 
     def predict(places: np.ndarray) -> list[Prediction]:
         # Matrix kernels treat a ragged last tile differently, which would tie a row's last digits to its batch.
-        padded = np.resize(places, round_up(len(places), 32))
+        padded = np.resize(places, round_up(len(places), TILE))
         predictions = []
         with torch.inference_mode():
             vectors = network(cells.batch(rows[padded], visible[padded], asked[padded])).vectors
+            wanted = cells.asked(asked[padded] & (np.arange(len(padded)) < len(places))[:, None], TILE)
             for head in network.cell_heads:
-                wanted = asked[places][:, head.column_list]
-                if not wanted.any():
+                counts = asked[places][:, head.column_list].sum(0)
+                if not counts.any():
                     continue
-                by_column = vectors.transpose(0, 1).index_select(0, head.columns)
+                by_column = head.own_vectors(vectors, wanted.rows[head.columns])
                 parts = (*head(by_column), by_column)
                 probabilities, head_means, head_vectors = (part.cpu().numpy() for part in parts)
-                for slot in np.flatnonzero(wanted.any(0)):
-                    column, hits = head.column_list[slot], np.flatnonzero(wanted[:, slot])
+                for slot in np.flatnonzero(counts):
+                    column, hits = head.column_list[slot], slice(counts[slot])
                     own = probabilities[slot, hits, : head.class_counts[slot]]
+                    own_places = places[asked[places, column]]
                     predictions.append(
-                        Prediction(column, places[hits], own, head_means[slot, hits], head_vectors[slot, hits])
+                        Prediction(column, own_places, own, head_means[slot, hits], head_vectors[slot, hits])
                     )
         return predictions
 

@@ -1,7 +1,7 @@
 """The transformer as a predictor. PyTorch is imported only once it trains or predicts."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from msgspec import field
@@ -19,12 +19,14 @@ if TYPE_CHECKING:
 
     from .network.model import Network
 
-# In a smaller table without text, the network did not improve the other predictors' blend by enough to wait for it.
+# In a smaller table without text, a network did not improve the other predictors' blend by enough to wait for it.
 MIN_ROWS = 1_200
+MAX_DENSE_COLUMNS = 200  # the autoencoder's first layer grows with them, where the transformer shares its weights
 MIN_ROWS_WITH_TEXT = 400  # with fewer, the cheap predictors do better, as they can then be cross-validated
 
 
 class Transformer(Predictor):
+    is_dense: ClassVar[bool] = False
     layout: Layout
     architecture: Architecture
     joint: bool  # targets are inputs for each other
@@ -38,25 +40,20 @@ class Transformer(Predictor):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        options = task.options
-        is_asked_for = options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in options.options)
-        reads_text = any(column.kind == "text" for column in task.columns.values())
-        if (
-            is_asked_for
-            or task.columns[target].kind == "text"
-            or (reads_text and len(task.table) >= MIN_ROWS_WITH_TEXT)
-        ):
+        if _is_asked_for(task) or task.columns[target].kind == "text" or task.options.effort == "best":
             return True
-        return options.effort != "fast" and (options.effort == "best" or len(task.table) >= MIN_ROWS)
+        if _has_text(task):
+            return len(task.table) >= MIN_ROWS_WITH_TEXT
+        return _is_worth_a_network(task) and not Autoencoder.suits(task, target)
 
     @classmethod
-    def fit(cls, task: Task) -> Steps["Transformer"]:
+    def fit(cls, task: Task) -> Steps[Self]:
         from .training import train
         from .workers import exclusively
 
-        return exclusively(train(task), task.options.device)
+        return exclusively(train(cls, task), task.options.device)
 
-    def finish(self, task: Task) -> Steps["Transformer"]:
+    def finish(self, task: Task) -> Steps[Self]:
         from .training import finish_training
         from .workers import exclusively
 
@@ -76,3 +73,27 @@ class Transformer(Predictor):
     def networks(self) -> dict["torch.device", "Network"]:
         """The network on each device where it has run."""
         return {}
+
+
+class Autoencoder(Transformer):
+    """The same heads and training on a dense encoder, for rows that have neither words nor waves to attend to."""
+
+    is_dense = True
+
+    @classmethod
+    def suits(cls, task: Task, target: str) -> bool:
+        is_panel = task.series is not None and task.series.declared
+        needs_attention = _has_text(task) or is_panel or len(task.columns) > MAX_DENSE_COLUMNS
+        return _is_worth_a_network(task) and not needs_attention and not _is_asked_for(task)
+
+
+def _is_asked_for(task: Task) -> bool:
+    return task.options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in task.options.options)
+
+
+def _has_text(task: Task) -> bool:
+    return any(column.kind == "text" for column in task.columns.values())
+
+
+def _is_worth_a_network(task: Task) -> bool:
+    return task.options.effort != "fast" and len(task.table) >= MIN_ROWS

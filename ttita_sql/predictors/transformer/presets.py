@@ -4,9 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...options import TrainOptions
+import numpy as np
+
+from ..base import Task
 from .network.shapes import Architecture
 from .recipe import Optimization, Reading, Recipe
+
+# These size the autoencoder, and were tuned on the mixed tables of benchmarks/tables.toml.
+ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
+USUAL_COLUMNS = 24
+FULL_BATCH_ROWS = 8_000
 
 
 class Effort(NamedTuple):
@@ -18,7 +25,9 @@ class Effort(NamedTuple):
 
 
 class Preset(NamedTuple):
-    recipes: dict[str, Recipe]  # by job: 'text' if any target is text, and else 'panel' or 'cells'
+    recipes: dict[
+        str, Recipe
+    ]  # by job: 'dense' for the autoencoder, 'text' if any target is text, else 'panel' or 'cells'
     efforts: Mapping[str, Effort]  # one that is not listed changes nothing
 
     def recipe(self, job: str, effort: str) -> Recipe:
@@ -30,6 +39,7 @@ class Preset(NamedTuple):
             architecture=replace(sizes, width=width, feed_forward=feed_forward),
             epochs=recipe.epochs * factors.epochs,
             work=recipe.work and recipe.work * factors.work,
+            max_steps=recipe.max_steps * factors.work,
         )
 
 
@@ -80,8 +90,19 @@ def _auto() -> Preset:
     )
     panel_sizes = replace(cells.architecture, heads=2, encoder_layers=2)
     panel = replace(cells, architecture=panel_sizes, epochs=20, learning_rate=4e-3, weight_decay=0.3, work=42)
+    dense = Recipe(
+        Architecture("dense", width=96, encoder_layers=3, feed_forward=96, category_size=16),
+        replace(reading, read_tokens=0),
+        replace(optimization, checks=10, patience=2),
+        batch_size=1024,
+        epochs=32,
+        learning_rate=7e-3,
+        weight_decay=0.15,
+        min_steps=150,
+        max_steps=650,
+    )
     efforts = {"fast": Effort(epochs=0.5, work=0.25), "best": Effort(epochs=2, work=5, width=1.5)}
-    return Preset({"text": text, "cells": cells, "panel": panel}, efforts)
+    return Preset({"text": text, "cells": cells, "panel": panel, "dense": dense}, efforts)
 
 
 def _paper() -> Preset:
@@ -113,7 +134,20 @@ def _paper() -> Preset:
 PRESETS = {"auto": _auto(), "paper": _paper()}
 
 
-def choose_recipe(options: TrainOptions, writes_text: bool, budget: float = 1) -> Recipe:
-    job = "text" if writes_text else "panel" if options.period else "cells"
+def choose_recipe(task: Task, writes_text: bool, is_dense: bool) -> Recipe:
+    options = task.options
+    job = "dense" if is_dense else "text" if writes_text else "panel" if options.period else "cells"
     recipe = PRESETS[options.preset].recipe(job, options.effort)
-    return replace(recipe, work=recipe.work and recipe.work * budget).with_options(options.options)
+    if is_dense:
+        recipe = _sized_to_table(recipe, len(task.table), len(task.columns))
+    recipe = replace(recipe, work=recipe.work and recipe.work * task.budget, max_steps=recipe.max_steps * task.budget)
+    return recipe.with_options(options.options)
+
+
+def _sized_to_table(recipe: Recipe, rows: int, columns: int) -> Recipe:
+    """More rows bear finer ramps. More columns make each step dearer."""
+    narrowness = min(1, USUAL_COLUMNS / columns)
+    ramps = int(np.clip(narrowness * rows / ROWS_PER_RAMP, *RAMP_RANGE))
+    sizes = replace(recipe.architecture, number_size=ramps)
+    batch_size = recipe.batch_size if rows >= FULL_BATCH_ROWS else recipe.batch_size // 2
+    return replace(recipe, architecture=sizes, batch_size=batch_size, max_steps=recipe.max_steps * narrowness**0.5)

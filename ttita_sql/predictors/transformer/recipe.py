@@ -71,7 +71,8 @@ class Recipe:
     weight_decay: float = 0.0
     work: float | None = None  # the most computing to plan for, in about the seconds that two CPU cores take
     min_steps: int = 0
-    steps: int | None = None  # overrides `epochs`, `work` and `min_steps`
+    max_steps: float = math.inf
+    steps: int | None = None  # overrides all the limits above
 
     def with_options(self, given: Mapping[str, Any]) -> Self:
         values = {name.lower(): value for name, value in given.items() if name.lower() in HYPERPARAMETERS}

@@ -74,7 +74,7 @@ def plan_schedule(cells: Cells, recipe: Recipe, rows: int) -> Schedule:
         scale = batch_scale(cells.device)
         examples = min(examples, work / example_seconds * min(scale, MAX_GPU_WORK_FACTOR))
         size *= int(np.clip(examples / size / MIN_GPU_STEPS, 1, scale))
-    steps = recipe.steps or max(recipe.min_steps, math.ceil(examples / size), 1)
+    steps = recipe.steps or max(recipe.min_steps, math.ceil(min(examples / size, recipe.max_steps)), 1)
     return Schedule(
         optimization,
         size,

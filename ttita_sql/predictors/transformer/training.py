@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,13 +23,15 @@ from .presets import choose_recipe
 from .recipe import Recipe
 from .schedule import plan_schedule
 
+AnyTransformer = TypeVar("AnyTransformer", bound=Transformer)
 MIN_FINISHING_SHARE = 0.04  # fewer held-out rows than this would add nothing to the training rows
 COUNTED_TEXTS = 10_000
 UNSEEN_COUNT = 0.1  # added to the count of every token
 
 
-def train(task: Task) -> Steps[Transformer]:
-    recipe = choose_recipe(task.options, any(task.columns[name].kind == "text" for name in task.targets), task.budget)
+def train(kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
+    writes_text = any(task.columns[name].kind == "text" for name in task.targets)
+    recipe = choose_recipe(task, writes_text, kind.is_dense)
     layout = design_layout(task, recipe)
     yield Progress("Reading", 0.01)
     cells = encode_task(task, layout, held_out=~task.split.training(0))
@@ -45,14 +48,14 @@ def train(task: Task) -> Steps[Transformer]:
         )
     stage = Stage(training, validation, schedule, task.options.seed, deadline)
     steps = yield from part_of(fit(network.to(cells.device), cells, recipe, stage), "Training", 0.02, 0.95)
-    transformer = Transformer(layout, recipe.architecture, recipe.reading.joint, building.weights_of(network), steps)
+    transformer = kind(layout, recipe.architecture, recipe.reading.joint, building.weights_of(network), steps)
     transformer.networks[cells.device] = network
     yield from part_of(calibrate(transformer, network, cells, task), "Scoring", 0.95, 1)
     return transformer
 
 
-def finish_training(scored: Transformer, task: Task) -> Steps[Transformer]:
-    recipe = choose_recipe(task.options, bool(scored.layout.targets("text")), task.budget)
+def finish_training(scored: AnyTransformer, task: Task) -> Steps[AnyTransformer]:
+    recipe = choose_recipe(task, bool(scored.layout.targets("text")), scored.is_dense)
     transformer = replace(scored, layout=with_all_rows(scored.layout, task))
     cells = encode_task(task, transformer.layout, held_out=np.zeros(len(task.table), bool))
     network = building.restore_network(transformer, cells.device)

@@ -74,10 +74,15 @@ class CellHead(nn.Module):
                 offset = torch.baddbmm(offset, probabilities, self.centers[..., None], beta=OFFSET_GAIN)
             return probabilities, offset[..., 0]
 
+    def own_vectors(self, vectors: Tensor, rows: Tensor) -> Tensor:
+        """[columns, B', D] of each column's `rows` [columns, B'], from `Encoding.vectors`."""
+        per_row = vectors.shape[1]
+        return lookup(vectors.flatten(0, 1), rows * per_row + self.columns[:, None] % per_row)
+
     def loss(self, vectors: Tensor, batch: Batch, asked: Asked) -> Tensor:
         """The summed loss of the asked cells, from the vectors [B, C, D]."""
         rows, real = asked.rows[self.columns], asked.real[self.columns]
-        probabilities, mean = self(lookup(vectors.flatten(0, 1), rows * vectors.shape[1] + self.columns[:, None]))
+        probabilities, mean = self(self.own_vectors(vectors, rows))
         codes = batch.codes[rows, self.columns[:, None]].clamp(min=0)
         loss = -(probabilities.gather(-1, codes[..., None])[..., 0] + 1e-30).log()
         if self.has_numbers:

@@ -4,14 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from .decoder import Decoder
+from .dense import DenseEncoder
 from .encoder import RowEncoder, feature_starts
 from .heads import CellHead
 from .layers import EMBEDDING_GAIN, random_table
 from .published import ContextEncoder, SurveyEncoder
 from .shapes import Answer, Architecture, Asked, Batch, ColumnShape, Encoding, Words
 
-ENCODERS: dict[str, type[RowEncoder | ContextEncoder | SurveyEncoder]] = {
+ENCODERS: dict[str, type[RowEncoder | DenseEncoder | ContextEncoder | SurveyEncoder]] = {
     "row": RowEncoder,
+    "dense": DenseEncoder,
     "context": ContextEncoder,
     "survey": SurveyEncoder,
 }

@@ -33,6 +33,7 @@ class ColumnShape:
     labels: int = 0  # a category's labels that have an embedding
     shares: list[float] = field(default_factory=list)  # how common each bin or label is
     centers: list[float] = field(default_factory=list)  # each bin's standardized mean
+    is_related: bool = False  # it is in a group of related numbers
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Architecture:
     copy: bool = True
     shared_memory: bool = True  # the decoder's layers and heads share one key/value projection
     distributions: bool = True  # number heads predict bins as well as a mean
-    number_size: int = 100  # the three embedding sizes of the TTITA paper's encoder
+    # The three embedding sizes of the TTITA paper's encoder. The dense one has the first two.
+    number_size: int = 100
     category_size: int = 10
     text_size: int = 128
 
@@ -80,6 +82,7 @@ class Batch(NamedTuple):
     words: Words | None
     waves: Waves | None
     needed: Tensor | None = None  # [N] flat places in [B, C], if no other cell's vector will be read
+    related: Tensor | None = None  # [B, 2 * related numbers] their expected levels and surprises
 
     def rows(self, chosen: slice) -> Batch:
         words = None if self.words is None else Words(*(part[chosen] for part in self.words))
@@ -109,4 +112,4 @@ class Encoding(NamedTuple):
 
     memory: Tensor  # [B, S, D] ends with the row's words, where it has any
     mask: Tensor  # [B, S]
-    vectors: Tensor  # [B, C, D] what the row says about each column
+    vectors: Tensor  # [B, C, D] what the row says about each column, or [B, 1, D] about all of them
