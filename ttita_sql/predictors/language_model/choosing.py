@@ -24,7 +24,6 @@ MODEL_VOTE = 0.5  # against the lookalikes', where a column has them
 PROBABILITY_VOTE = 0.6  # against the samples'. The overlap on review titles is flat from 0.5 to 1.
 # Of the word model against all those, on the words that it knows. Three tables did best, or no worse, from 0.6 to 0.9.
 LINEAR_VOTE = 0.8
-SHORT_TEXT_WORDS = 4
 MAX_COUNTED_USES = 4
 SIGNALS = 4
 
@@ -74,9 +73,7 @@ def choose(found: Sequence[Found], sources: Sources, writer: Writer, is_draw: bo
     owners, overlaps = owners.astype(np.int64), overlaps.astype(float).round(OVERLAP_DIGITS)
     review = wording.review(texts.tolist(), owners, sources.cells, pa.array(map(_joined, sources.ballots), TEXT))
     lengths = np.array([len(spelled_words(text)) for text in texts])
-    # A pretrained model writes new pairs of words that read well, so only their share of a long text counts against it.
-    new_pairs = review.new_pairs * SHORT_TEXT_WORDS / lengths.clip(min=SHORT_TEXT_WORDS)
-    review = review._replace(faults=review.faults + np.where(has_ended, 0, 1), new_pairs=new_pairs)
+    review = review._replace(faults=review.faults + np.where(has_ended, 0, 1))
     order = np.lexsort((review.faults if is_draw else -review.score(overlaps), owners))
     kept, odds = order[np.searchsorted(owners, np.arange(len(found)))], log_odds(overlaps, 1e-2)
     return [

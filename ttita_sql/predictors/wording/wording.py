@@ -22,10 +22,11 @@ CELL_CHARACTERS = 2_000  # no model reads further into a cell
 # These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
 # The others are about the highest that cost little overlap on four tables of about 1,000 texts.
 FAULT_COST = 1.0
-NEW_PAIR_COST = 0.08
+NEW_PAIR_COST = 0.12
 DOUBT_COST = 0.1
 RECOVERY_WEIGHT = 0.005
 MIN_OVERLAP = 0.01
+SHORT_TEXT_TERMS = 4
 _COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
 
 
@@ -33,7 +34,9 @@ class Review(NamedTuple):
     """The verdict on each candidate."""
 
     faults: np.ndarray  # words from nowhere, broken usage, and labels of other rows
-    new_pairs: np.ndarray  # neighbouring terms that neither the known texts nor the row have side by side
+    # Neighbouring terms that neither the known texts nor the row have side by side. A long text is counted by its share
+    # of them in SHORT_TEXT_TERMS, or else the shortest candidate would always win.
+    new_pairs: np.ndarray
     recovery: np.ndarray  # the log-probability with which the row's labels are recovered from it
     doubt: np.ndarray  # how strongly it speaks against them
 
@@ -66,6 +69,7 @@ class Claims(NamedTuple):
     words: set[str]
     labels: list[str]
     pairs: list[tuple[str, str]]
+    terms: int
 
 
 class Row:
@@ -83,8 +87,9 @@ class Row:
             [each for each in (*claims.words, *claims.labels) if f" {each} " not in self.spaced_words]
         )
 
-    def new_pairs(self, claims: Claims) -> int:
-        return len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
+    def new_pairs(self, claims: Claims) -> float:
+        count = len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
+        return count * SHORT_TEXT_TERMS / max(SHORT_TEXT_TERMS, claims.terms)
 
 
 class Wording(Stored):
@@ -144,10 +149,13 @@ class Wording(Stored):
         claims = {text: self._claims(text) for text in set(texts)}
         candidates = [(held[row], claims[text]) for row, text in zip(rows.tolist(), texts, strict=True)]
         faults = np.array([row.faults(claimed) for row, claimed in candidates], np.int64)
-        new_pairs = np.array([row.new_pairs(claimed) for row, claimed in candidates], np.int64)
+        new_pairs = np.array([row.new_pairs(claimed) for row, claimed in candidates])
         recovery = self.readers.recover(texts, rows, cells)
         return Review(faults + recovery.contradictions, new_pairs, recovery.log_chance, recovery.doubt)
 
     def _claims(self, text: str) -> Claims:
-        unseen = [pair for pair in _pairs(text) if _checksum(pair) not in self._known_pairs]
-        return Claims(self.usage.faults(text), self.words_to_support(text), self._find_labels(text), unseen)
+        pairs = _pairs(text)
+        unseen = [pair for pair in pairs if _checksum(pair) not in self._known_pairs]
+        return Claims(
+            self.usage.faults(text), self.words_to_support(text), self._find_labels(text), unseen, len(pairs) - 1
+        )

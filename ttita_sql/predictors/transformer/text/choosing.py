@@ -18,7 +18,7 @@ from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
 REVIEWED_WITH_WORD_MODEL = 32  # the network's order then says less
-WORD_MODEL_VOTE = 0.5  # against the network's. On two tables of about 1,000 texts, 0.4 to 0.8 did equally well.
+WORD_MODEL_VOTE = 0.65  # against the network's. On three tables the overlap was best between 0.5 and 0.75.
 NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
@@ -33,7 +33,7 @@ class Drafts(NamedTuple):
 
 class Choice(NamedTuple):
     texts: np.ndarray  # [rows] of strings
-    signals: np.ndarray  # those of `Ranked`, and for a reviewed text its overlap in the pool and its new pairs
+    signals: np.ndarray  # those of `Ranked`, and for a reviewed text two opinions of its overlap, and its new pairs
     faults: np.ndarray
 
     def improved(self, places: np.ndarray, second: "Choice") -> "Choice":
@@ -80,7 +80,8 @@ def _choose_among(
         ballots = _usable_ballots(borrowed, rows, wording, others)
         examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)
         pool = _with_lookalikes(pool, ballots)
-    if codec.word_model is not None:
+    second_opinion = pool.overlaps
+    if codec.word_model is not None and drafts.tokens.shape[1] > 1:
         second_opinion = codec.word_model.overlaps(pool.texts.tolist(), pool.owners, others)
         voted = pool.overlaps + WORD_MODEL_VOTE * (second_opinion - pool.overlaps)
         pool = pool._replace(overlaps=voted.round(OVERLAP_DIGITS))
@@ -93,7 +94,8 @@ def _choose_among(
         luck = uniform(mix(draw_keys[pool.owners], rank_among_equals(pool.owners)))
         order = np.lexsort((-np.log(luck) / pool.shares, review.faults, pool.owners))
     kept = order[firsts]
-    signals = np.column_stack([pool.signals, log_odds(pool.overlaps, 1e-2), np.log1p(review.new_pairs)])
+    opinions = [log_odds(each, 1e-2) for each in (pool.overlaps, second_opinion)]
+    signals = np.column_stack([pool.signals, *opinions, np.log1p(review.new_pairs)])
     return Choice(pool.texts[kept], signals[kept], review.faults[kept])
 
 

@@ -13,9 +13,9 @@ from .grammar import Grammar
 from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_more_donors
 
 CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more added little on product titles
-# A network that learned from fewer texts than this gets a word model's second opinion, and more candidates to choose
-# from. Such a table has few gaps as a rule, so the time is affordable.
-FEW_TEXTS, CANDIDATES_FROM_FEW_TEXTS = 3_000, 3
+# A column with this many known texts gets the candidates that an effort asks for. With fewer, the network has more to
+# make up for, and the table has fewer gaps as a rule. With more, few candidates are enough and speed matters most.
+USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.3, 3)
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
 
@@ -61,6 +61,5 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
     codec = replace(column.codec, wording=wording, grammar=grammar)
     if column.lookalikes is not None:  # they are a second opinion already
         return replace(codec, candidate_share=CANDIDATES_BESIDE_LOOKALIKES)
-    if task.table.is_known(column.name).sum() < FEW_TEXTS and cells:
-        return replace(codec, candidate_share=CANDIDATES_FROM_FEW_TEXTS, word_model=WordModel.fit(texts, cells))
-    return codec
+    share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
+    return replace(codec, candidate_share=share, word_model=WordModel.fit(texts, cells))

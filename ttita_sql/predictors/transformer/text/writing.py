@@ -27,7 +27,7 @@ from .spans import Outlines
 from .vocabulary import Vocabulary
 
 CANDIDATES = {"normal": 22, "best": 96}  # by effort
-MAX_CANDIDATES = 128
+MIN_CANDIDATES, MAX_CANDIDATES = 4, 128
 
 # The sizes of a batch on a CPU, chosen for speed on the benchmark tables.
 BATCH_CANDIDATES = 2_048
@@ -66,7 +66,7 @@ def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Sea
 
 def _scaled_search(candidates: int, codec: TextCodec) -> Search:
     scaled = round(candidates * (SHORT_TOKENS / max(1, codec.mean_tokens)) ** CANDIDATE_DECAY)
-    count = min(candidates, max(candidates // 5, scaled))
+    count = min(candidates, max(candidates // 5, MIN_CANDIDATES, scaled))
     return (
         Search(count, float(np.clip(codec.mean_tokens * FLOOR_PER_TOKEN, *FLOOR_RANGE)), True) if count > 1 else GREEDY
     )
