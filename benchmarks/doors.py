@@ -8,51 +8,84 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
 
 import ttita_sql
 
 from .tasks import show, timed
 
+
+class Table(NamedTuple):
+    query: str  # gap(i, value) is NULL in the case's share of the rows
+    targets: tuple[str, ...] = ("y",)
+    options: str = ""
+
+    @property
+    def is_declared_series(self) -> bool:
+        return "period :=" in self.options
+
+
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 MACROS = (ROOT / "sql/sample_data.sql").read_text().split("CREATE OR REPLACE TABLE")[0]
-GAP = "if(hash(i, 'gap') % 100 < {percent}, NULL, {value})"
+GAP = "CREATE OR REPLACE TEMP MACRO gap(i, value, here := true) AS if(hash(i, 'gap') % 100 < {percent} AND here, NULL, value);"
 TABLES = {
-    "numbers": (
-        "SELECT (hash(i, 1) % 1000) / 10 AS a, (hash(i, 2) % 1000) / 10 AS b, 'k' || hash(i, 3) % 20 AS kind,"
-        " DATE '2020-01-01' + (hash(i, 4) % 999)::INT AS day, {gap} AS y FROM range({rows}) r(i)",
-        "a * b / 50 + len(kind) + hash(i, 5) % 10",
-        "",
+    "numbers": Table(
+        """SELECT (hash(i, 1) % 1000) / 10 AS a, (hash(i, 2) % 1000) / 10 AS b, 'k' || hash(i, 3) % 20 AS kind,
+                  DATE '2020-01-01' + (hash(i, 4) % 999)::INT AS day, gap(i, a * b / 50 + len(kind) + hash(i, 5) % 10) AS y
+           FROM range({rows}) r(i)"""
     ),
-    "text": (
-        "SELECT body, wood, thing, {gap} AS y FROM (SELECT *, review_id AS i FROM sample_reviews(1, {rows}))",
-        "coalesce(title, 'Fine ' || thing)",
-        ", kinds := {y: 'text'}",
+    # Two lookups and a formula. A row with a gap has it in one of the three.
+    "rules": Table(
+        """SELECT i AS order_id, customer_id, gap(i, 'City ' || hash(customer_id) % 500, here := i % 3 = 0) AS city,
+                  'product-' || item AS product, gap(i, cost, here := i % 3 = 1) AS price, quantity,
+                  gap(i, quantity * cost, here := i % 3 = 2) AS total
+           FROM (SELECT i, (hash(i, 1) % ({rows} // 20))::BIGINT AS customer_id, hash(i, 2) % 2000 AS item,
+                        (1 + hash(item) % 9900 / 100)::DECIMAL(9, 2) AS cost, (1 + hash(i, 3) % 9)::INT AS quantity
+                 FROM range({rows}) r(i))""",
+        ("city", "price", "total"),
     ),
-    "panel": (
-        "SELECT i // 8 AS person, [1, 2, 3, 4, 13, 14, 15, 16][1 + i % 8] AS month, {gap} AS y FROM range({rows}) r(i)",
-        "(20 + hash(i // 8) % 30 + hash(i) % 9)::INT",
-        ", entity := 'person', period := 'month'",
+    "text": Table(
+        """SELECT body, wood, thing, gap(review_id, coalesce(title, 'Fine ' || thing)) AS y FROM sample_reviews(1, {rows})""",
+        options=", kinds := {y: 'text'}",
+    ),
+    "panel": Table(
+        """SELECT i // 8 AS person, [1, 2, 3, 4, 13, 14, 15, 16][1 + i % 8] AS month,
+                  gap(i, (20 + hash(i // 8) % 30 + hash(i) % 9)::INT) AS y FROM range({rows}) r(i)""",
+        options=", entity := 'person', period := 'month'",
+    ),
+    "series": Table(
+        """SELECT TIMESTAMP '2000-01-01' + to_minutes(i) AS minute,
+                  gap(i, round(20 + 5 * sin(i / 229) + 2 * sin(i / 17) + hash(i) % 100 / 100, 2)) AS y FROM range({rows}) r(i)""",
+        options=", period := 'minute'",
     ),
 }
 COPY = "COPY ({}) TO 'out.parquet'"
 SQL_DOORS = {
     "copy": COPY.format("FROM t"),
     "table": COPY.format("FROM ttita_impute('t', model := 'm')"),
-    "scalar": COPY.format("SELECT ttita_impute('m', 'y', t) FROM t"),
+    "scalar": COPY.format("SELECT * REPLACE ({scalars}) FROM t"),
     "draws": COPY.format("FROM ttita_impute('t', model := 'm', draws := 2)"),
     "materialize": "CALL ttita_materialize('t', model := 'm')",
     "refresh": "CALL ttita_materialize('t', model := 'm')",
     "copy_view": COPY.format("FROM t_imputed"),
-    "train": "CALL ttita_train('t', 'y', model := 'timed' {options})",
+    "missing": "FROM ttita_missing('t')",
+    "importance": "FROM ttita_importance('t', model := 'm')",
+    "train": "CALL ttita_train('t', {targets}, model := 'timed' {options})",
 }
-CLI = [str(BIN / "ttita"), "impute", "in.parquet", "--database=bench.duckdb", "--model=m"]
+IMPUTE = [str(BIN / "ttita"), "impute"]
+STORED = ["in.parquet", "--database=bench.duckdb", "--model=m"]
 COMMAND_DOORS = {
-    "cli": [*CLI, "-o", "out.parquet"],
-    "ray": [*CLI, "-o", "out", "--ray"],
+    "cli": [*IMPUTE, *STORED, "-o", "out.parquet"],
+    "ray": [*IMPUTE, *STORED, "-o", "out", "--ray"],
     "dbt": [str(BIN / "dbt"), "run"],
+    "cli_train": [*IMPUTE, "in.csv", "-o", "out.csv"],  # reads, trains, fills and writes
 }
+DOORS = [*SQL_DOORS, "python", *COMMAND_DOORS]
 DBT_FILES = {
     "dbt_project.yml": "{name: bench, profile: shop, flags: {send_anonymous_usage_stats: false}}",
     "profiles.yml": (ROOT / "examples/dbt/profiles.yml").read_text().replace("shop.duckdb", "bench.duckdb"),
@@ -60,62 +93,91 @@ DBT_FILES = {
 }
 
 
-def measure(door: str, table: str) -> None:
-    """Runs in the case's own process. SQL doors are timed with the model loaded, and commands from their start."""
+def measure(door: str, table: Table) -> dict[str, float]:
+    """Runs in the case's own process. Commands are timed from their start, and other doors with the model loaded."""
     if door in COMMAND_DOORS:
-        seconds = timed(lambda: subprocess.run(COMMAND_DOORS[door], check=True, capture_output=True))[1]
-    else:
-        with ttita_sql.connect("bench.duckdb") as con:
-            con.execute("SET enable_progress_bar = false; FROM ttita_impute('warm_up', model := 'm')").fetchall()
-            seconds = timed(lambda: con.execute(SQL_DOORS[door].replace("{options}", TABLES[table][2])).fetchall())[1]
+        return cost_of(lambda: subprocess.run(COMMAND_DOORS[door], check=True, capture_output=True))
+    with ttita_sql.connect("bench.duckdb") as con:
+        con.execute("SET enable_progress_bar = false; FROM ttita_impute('warm_up', model := 'm')").fetchall()
+        if door == "python":
+            return cost_of(frame_filler(con))
+        scalars = ", ".join(f"ttita_impute('m', '{name}', t) AS {name}" for name in table.targets)
+        sql = SQL_DOORS[door].format(scalars=scalars, targets=list(table.targets), options=table.options)
+        return cost_of(lambda: con.execute(sql).fetchall())
+
+
+def frame_filler(con: duckdb.DuckDBPyConnection) -> Callable[[], object]:
+    """What `ttita_sql.impute` does to a pandas frame once it has trained."""
+    from ttita_sql.database.transfer import ModelCopy
+    from ttita_sql.frames.session import Frame, open_frame
+
+    frame, model = con.table("t").df(), ModelCopy.read(con, "m", {})
+
+    def fill() -> object:
+        with open_frame(Frame.read(frame), model) as session:
+            return session.fill_table({"model": "m"})
+
+    return fill
+
+
+def cost_of(work: Callable[[], object]) -> dict[str, float]:
+    cpu_before = sum(os.times()[:4])
+    seconds = timed(work)[1]
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(json.dumps([seconds, peak // 1024]))
+    return {"seconds": seconds, "cpu_seconds": round(sum(os.times()[:4]) - cpu_before, 2), "peak_mb": peak // 1024}
 
 
-def create(folder: Path, table: str, name: str, rows: int, percent: int, then: str) -> int:
+def create(folder: Path, table: Table, name: str, rows: int, percent: int, then: str) -> None:
     """Makes a table in a process of its own, since a child's peak memory starts from its parent's."""
-    query, value, _ = TABLES[table]
-    made = query.format(rows=rows, gap=GAP.format(percent=percent, value=value))
-    sql = f"{MACROS} DROP VIEW IF EXISTS t_imputed; CREATE OR REPLACE TABLE {name} AS {made}; {then}"
+    made = f"CREATE OR REPLACE TABLE {name} AS {table.query.format(rows=rows)}"
+    sql = f"{MACROS} {GAP.format(percent=percent)} DROP VIEW IF EXISTS t_imputed; {made}; {then}"
     subprocess.run([BIN / "ttita", "sql", "bench.duckdb", "-c", sql], cwd=folder, check=True, capture_output=True)
-    return rows * percent // 100
+
+
+def prepare(folder: Path, table: Table) -> None:
+    (folder / "models").mkdir()
+    for name, text in DBT_FILES.items():
+        (folder / name).write_text(text)
+    # Training less does not change a network's size, and so not its speed.
+    options = f"options := {{steps: 150}} {table.options}"
+    training = f"CALL ttita_train('seed', {list(table.targets)}, model := 'm', {options})"
+    create(folder, table, "seed", 20_000, 10, f"{training}; CREATE TABLE warm_up AS FROM seed LIMIT 80")
+
+
+def run_case(folder: Path, name: str, rows: int, percent: int, doors: list[str]) -> None:
+    files = {"in.parquet": {"cli", "ray"}, "in.csv": {"cli_train"}}
+    copies = "".join(f"COPY t TO '{file}';" for file, readers in files.items() if not readers.isdisjoint(doors))
+    create(folder, TABLES[name], "t", rows, percent, f"{copies} DELETE FROM _ttita.views")
+    for door in doors:
+        if door == "scalar" and TABLES[name].is_declared_series:
+            continue
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        command = [sys.executable, "-m", __spec__.name, "--measure", door, name]
+        output = subprocess.check_output(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)})
+        cost = json.loads(output.splitlines()[-1])
+        show(f"{name} {rows} {percent}% {door}", **cost, gaps_per_s=round(rows * percent / 100 / cost["seconds"]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", default=list(TABLES), choices=TABLES)
+    parser.add_argument("--doors", nargs="+", default=DOORS, choices=DOORS)
     parser.add_argument(
-        "--doors", nargs="+", default=[*SQL_DOORS, *COMMAND_DOORS], choices=[*SQL_DOORS, *COMMAND_DOORS]
-    )
-    parser.add_argument(
-        "--cases", nargs="+", default=["1000:50", "1000000:1", "1000000:50", "10000000:1"], help="ROWS:PERCENT missing"
+        "--cases",
+        nargs="+",
+        default=["1000:50", "1000000:1", "1000000:50", "10000000:1"],
+        help="ROWS:PERCENT of them with a gap",
     )
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
-        return measure(*arguments.measure)
-    for table in arguments.tables:
+        door, name = arguments.measure
+        return print(json.dumps(measure(door, TABLES[name])))
+    for name in arguments.tables:
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            (folder / "models").mkdir()
-            for name, text in DBT_FILES.items():
-                (folder / name).write_text(text)
-            # Training less does not change a network's size, and so not its speed.
-            training = f"CALL ttita_train('seed', 'y', model := 'm', options := {{steps: 150}} {TABLES[table][2]})"
-            create(folder, table, "seed", 20_000, 10, f"{training}; CREATE TABLE warm_up AS FROM seed LIMIT 80")
+            prepare(Path(scratch), TABLES[name])
             for rows, percent in (map(int, case.split(":")) for case in arguments.cases):
-                gaps = create(folder, table, "t", rows, percent, "COPY t TO 'in.parquet'; DELETE FROM _ttita.views")
-                for door in (door for door in arguments.doors if (table, door) != ("panel", "scalar")):
-                    shutil.rmtree(folder / "out", ignore_errors=True)
-                    command = [sys.executable, "-m", __spec__.name, "--measure", door, table]
-                    output = subprocess.check_output(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)})
-                    seconds, megabytes = json.loads(output.splitlines()[-1])
-                    show(
-                        f"{table} {rows} {percent}% {door}",
-                        seconds=round(seconds, 3),
-                        gaps_per_s=round(gaps / seconds),
-                        peak_mb=megabytes,
-                    )
+                run_case(Path(scratch), name, rows, percent, arguments.doors)
 
 
 if __name__ == "__main__":

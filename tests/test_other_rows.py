@@ -3,7 +3,7 @@
 import pytest
 from helpers import error_of, noise, one, rows
 
-from ttita_sql.database import imputing
+from ttita_sql.database import held_fills, imputing
 from ttita_sql.database.names import quote
 from ttita_sql.imputer import filling
 
@@ -155,3 +155,33 @@ def test_a_found_series_takes_rows_that_do_not_fit_it(con):
         assert one(con, "SELECT count(level) FROM ttita_impute('t')") == 2003
     rows(con, "CALL ttita_materialize('t')")
     assert one(con, "SELECT count(level) FROM t_imputed") == one(con, f"SELECT count(#1) FROM ({scalar})") == 2003
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "FROM long",
+        "FROM stream",
+        "FROM long WHERE i < 100000 UNION ALL FROM long WHERE i >= 100000",
+        "SELECT * REPLACE (unnest([i]) AS i) FROM (FROM long ORDER BY -i) ORDER BY i",
+    ],
+    ids=["table", "stream", "union", "sorted"],
+)
+def test_many_rows_come_back_in_order_with_their_own_fills(con, monkeypatch, source):
+    """The table form has no final sort, and DuckDB plans each of these sources in another way."""
+    monkeypatch.setattr(held_fills, "BLOCK_CELLS", 5_000)
+    rows(
+        con,
+        f"""SET threads = 4;
+        CREATE TABLE long AS SELECT i, i % 97 AS code, if(hash(i) % 3 = 0, NULL, 'name ' || code) AS name FROM range(300000) r(i);
+        CREATE TABLE few AS SELECT code, name FROM long LIMIT 2000; CALL ttita_train('few', {FAST})""",
+    )
+    con.register("stream", con.table("long").to_arrow_table().to_reader(10_000))
+    rows(con, f"CREATE TABLE kept AS WITH source AS ({source}) FROM ttita_impute('source', model := 'few')")
+    assert one(con, "SELECT count(*) FROM kept WHERE i = rowid AND name = 'name ' || code") == 300_000
+
+
+def test_two_calls_in_one_query_keep_their_own_fills(line):
+    first, second = (f"FROM ttita_impute('line', draws := 1, seed := {seed})" for seed in (1, 2))
+    apart = rows(line, first) + rows(line, second)
+    assert rows(line, f"({first}) UNION ALL ({second})") == apart

@@ -15,9 +15,15 @@ if TYPE_CHECKING:
     from ..imputer.filling import Filled, Part
 
 MOST_BATCH_CELLS = 2**20
-CELL = pa.struct(
-    {"value": pa.string(), "confidence": pa.float64(), "low": pa.string(), "high": pa.string(), "method": pa.string()}
-)
+# What SQL can be told of a fill. Those that are in the target's own type travel as text.
+PARTS = {
+    "value": pa.string(),
+    "confidence": pa.float64(),
+    "low": pa.string(),
+    "high": pa.string(),
+    "method": pa.string(),
+}
+TYPED_PARTS = ("value", "low", "high")
 
 
 def fill_rows(plan: Plan, parts: list["Part"], rows: pa.Table, draw: int | None = None) -> Steps[dict[str, "Filled"]]:
@@ -53,15 +59,15 @@ def value_text(target: Target, values: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(text, target.zone, "") if target.zone and pa.types.is_time(values.type) else text
 
 
-def as_cells(plan: Plan, filled: dict[str, "Filled"], rows: np.ndarray) -> pa.Array:
-    """For each of these rows, a list with a struct per target."""
-    structs = []
-    for target in plan.targets:
-        fields = {field.name: pa.nulls(len(rows), field.type) for field in CELL}
-        for part in ["value", *(target.details if plan.options.details else [])]:
-            values = getattr(filled[target.name], part).take(rows)
-            fields[part] = value_text(target, values) if part in ("value", "low", "high") else values
-        structs.append(pa.StructArray.from_arrays(list(fields.values()), CELL.names).cast(CELL))
-    count = len(structs)
-    by_row = pa.concat_arrays(structs).take(np.arange(len(rows) * count).reshape(count, len(rows)).T.ravel())
-    return pa.ListArray.from_arrays(np.arange(len(rows) + 1, dtype=np.int32) * count, by_row)
+def fill_type(plan: Plan) -> pa.StructType:
+    return pa.struct(PARTS if plan.options.details else {"value": PARTS["value"]})
+
+
+def as_structs(plan: Plan, target: Target, filled: "Filled", rows: np.ndarray) -> pa.StructArray:
+    """One target's fills in these rows, of the type `fill_type`."""
+    fields = list(fill_type(plan))
+    parts = []
+    for field in fields:
+        values = getattr(filled, field.name).take(rows)
+        parts.append(value_text(target, values) if field.name in TYPED_PARTS else values.cast(field.type))
+    return pa.StructArray.from_arrays(parts, fields=fields)

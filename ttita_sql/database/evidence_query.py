@@ -35,7 +35,7 @@ def _tally(plan: Plan, column: str, key: list[str], source: str) -> str:
         FROM (
             SELECT {keys}, value, count(*) AS rows
             FROM (SELECT {named}, {quote(column)} AS value FROM {source} WHERE {has_value})
-            SEMI JOIN (SELECT {named} FROM {source} WHERE NOT {has_value} AND {has_key}) USING ({keys})
+            SEMI JOIN (SELECT DISTINCT {named} FROM {source} WHERE NOT {has_value} AND {has_key}) USING ({keys})
             GROUP BY ALL
         )
         GROUP BY {keys}"""
@@ -44,7 +44,9 @@ def _tally(plan: Plan, column: str, key: list[str], source: str) -> str:
 def _is_known(plan: Plan, column: str, cell: str) -> str:
     """False for a gap, a blank and an infinity. DuckDB drops the branches for other types while it plans."""
     is_empty = f"""CASE
-        WHEN typeof({cell}) = 'VARCHAR' THEN regexp_full_match({cell}::VARCHAR, '[\\s\\p{{Z}}]*')
+        WHEN typeof({cell}) = 'VARCHAR' THEN CASE  -- the first letter is far quicker to test, and settles most
+            WHEN ascii({cell}::VARCHAR) NOT BETWEEN 33 AND 126 THEN regexp_full_match({cell}::VARCHAR, '[\\s\\p{{Z}}]*')
+        END
         WHEN typeof({cell}) IN ('FLOAT', 'DOUBLE') THEN isinf(try_cast({cell} AS DOUBLE))
         WHEN typeof({cell}) = 'DATE' OR starts_with(typeof({cell}), 'TIMESTAMP') THEN isinf(try_cast({cell} AS DATE))
         END"""

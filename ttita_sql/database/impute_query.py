@@ -1,43 +1,50 @@
 """Writes the query behind the table form of `ttita_impute`.
 
 It knows the model's columns but not the source's, which it can only name as `__ttita_source`.
-Only rows with gaps go to Python, with the rest of their series, and their fills are joined back by position.
+The source is read once, into one copy. Its rows with gaps go to Python, with the rest of their series. The copy then
+streams out in order, and each row asks Python for its fills by position. A join and a sort would each be one more copy.
 """
 
+from .batches import TYPED_PARTS
 from .evidence_query import with_evidence
 from .names import literal, quote
 from .plan import Plan, Target, is_gap
 
-OWN_COLUMNS = "__ttita_position, __ttita_wanted, __ttita_has_gap"
+OWN_COLUMNS = "__ttita_position, __ttita_wanted, __ttita_has_gap, __ttita_run_number"
 
 
 def impute_query(plan: Plan) -> str:
     draws = plan.options.draws
-    copies = f", range(1, {draws + 1}) AS __ttita_draws(__ttita_draw)" if draws else ""
-    keys = ["__ttita_draw", "__ttita_position"] if draws else ["__ttita_position"]
     has_gap = " OR ".join(f"({target.is_gap(quote(target.name))} AND {target.is_wanted})" for target in plan.targets)
     replaced = ", ".join(
-        f"coalesce(__ttita_fills.__ttita_value_{i}, {quote(target.name)}) AS {quote(target.name)}"
+        f"coalesce({_part(target, i, 'value')}, {quote(target.name)}) AS {quote(target.name)}"
         for i, target in enumerate(plan.targets)
     )
     added = [column for i, target in enumerate(plan.targets) for column in _details(target, i) if plan.options.details]
-    added += ["__ttita_numbered.__ttita_draw AS draw"] if draws else []
+    added += ["__ttita_draw AS draw"] if draws else []
+    may_be_first = "true" if plan.options.periods else "__ttita_position = 1"  # added rows may overtake the source's
     # The empty branch of the union gives the columns the source's own spelling, which REPLACE does not keep.
+    # It also tells DuckDB the source's size, for the caller's joins: a positional join is expected to give no rows.
     return f"""
         WITH __ttita_numbered AS MATERIALIZED (
-            SELECT *, {plan.wanted} AS __ttita_wanted, {has_gap} AS __ttita_has_gap FROM ({_numbered(plan)})
+            -- DuckDB runs this window on one thread, and so stores the rows in order.
+            SELECT * REPLACE (first_value(__ttita_run_number) OVER () AS __ttita_run_number)
+            FROM (
+                SELECT *, {plan.wanted} AS __ttita_wanted, {has_gap} AS __ttita_has_gap,
+                       CASE WHEN {may_be_first} THEN __ttita_number_run(__ttita_position) END AS __ttita_run_number
+                FROM ({_numbered(plan)})
+            )
         ),
         __ttita_sent AS {"MATERIALIZED" if plan.series else "NOT MATERIALIZED"} ({_rows_to_send(plan)}),
         __ttita_run AS MATERIALIZED ({_begin(plan)}),
-        __ttita_fills AS ({_fills(plan, copies)}),
+        __ttita_finished AS MATERIALIZED ({_fill_rows(plan)}),
         __ttita_done AS (
-            SELECT __ttita_numbered.* REPLACE ({replaced}){"".join(", " + column for column in added)}
-            FROM (FROM __ttita_numbered{copies}) AS __ttita_numbered LEFT JOIN __ttita_fills USING ({", ".join(keys)})
+            SELECT * EXCLUDE (__ttita_fills) REPLACE ({replaced}){"".join(", " + column for column in added)}
+            FROM ({_with_fills(plan)}) AS __ttita_row
         )
-        SELECT * EXCLUDE ({OWN_COLUMNS}{", __ttita_draw" if draws else ""})
-        FROM ((FROM __ttita_source LIMIT 0) UNION ALL BY NAME (FROM __ttita_done))
-        WHERE {plan.guard}
-        ORDER BY {", ".join(f"{key} ASC" for key in keys)}"""
+        SELECT * EXCLUDE ({OWN_COLUMNS}, __ttita_draw)
+        FROM ((FROM __ttita_numbered WHERE __ttita_position < 0) UNION ALL BY NAME (FROM __ttita_done))
+        {"ORDER BY __ttita_draw ASC, __ttita_position ASC" if draws or plan.options.periods else ""}"""
 
 
 def _numbered(plan: Plan) -> str:
@@ -84,32 +91,50 @@ def _begin(plan: Plan) -> str:
     counts = ", ".join(f"count(*) FILTER ({gap})" for gap in gaps)
     return f"""
         SELECT __ttita_begin(
-            {literal(plan.pack())}, current_query_id(), (SELECT count(*) FROM __ttita_sent) * {plan.options.draws or 1},
+            {literal(plan.pack())}, current_query_id(), (SELECT max(__ttita_run_number) FROM __ttita_numbered),
+            (SELECT count(*) FROM __ttita_sent) * {plan.options.draws or 1},
             {f"(SELECT [{counts}] FROM __ttita_numbered)" if gaps and not plan.options.periods else "[]::BIGINT[]"}
-        ) AS id"""
+        ) AS number
+        WHERE {plan.guard}"""
 
 
-def _fills(plan: Plan, copies: str) -> str:
-    """The fills by position and draw, in their columns' types, which the empty source lends."""
-    typed = []
-    for i, target in enumerate(plan.targets):
-        for part in ["value", *(target.details if plan.options.details else [])]:
-            cell = f"__ttita_fill.cells[{i + 1}].{part}"
-            in_type = f"cast_to_type({cell}, {quote(target.name)})" if part in ("value", "low", "high") else cell
-            typed.append(f"{in_type} AS __ttita_{part}_{i}")
-    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}){copies or ', (SELECT 1 AS __ttita_draw)'}"
-    if plan.options.draws or plan.series:  # rows that are filled together then arrive together
+def _fill_rows(plan: Plan) -> str:
+    """One row, which comes only when Python has filled every row that it is sent."""
+    draws = plan.options.draws
+    copies = f"range(1, {draws + 1}) AS __ttita_draws(__ttita_draw)" if draws else "(SELECT 1 AS __ttita_draw)"
+    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}), {copies}"
+    if draws or plan.series:  # rows that are filled together then arrive together
         rows += " ORDER BY __ttita_draw ASC, bundle ASC"
     return f"""
-        SELECT __ttita_fill.position AS __ttita_position, __ttita_fill.draw AS __ttita_draw, {", ".join(typed)}
+        SELECT count(__ttita_fill_rows({plan.call.connection}, (SELECT number FROM __ttita_run), sent)) AS __ttita_fed
+        FROM ({rows}) AS sent"""
+
+
+def _with_fills(plan: Plan) -> str:
+    """The numbered rows in their order, each once for every draw, with the struct of its fills.
+
+    The positional join only holds the rows back until the fills are made. A cross join or a scalar subquery would do
+    that too, but loses the order whenever DuckDB takes the source for the smaller side.
+    """
+    draws = plan.options.draws
+    return f"""
+        SELECT *, __ttita_fills(
+            {plan.call.connection}, __ttita_run_number, CASE WHEN __ttita_has_gap THEN __ttita_position END, __ttita_draw
+        ) AS __ttita_fills
         FROM (
-            SELECT unnest(fills) AS __ttita_fill FROM (
-                SELECT __ttita_fill_rows((SELECT id FROM __ttita_run), sent) AS fills FROM ({rows}) AS sent
-            )
-        ) LEFT JOIN (FROM __ttita_source LIMIT 0) ON false"""
+            SELECT __ttita_numbered.*, {f"unnest(range(1, {draws + 1}))" if draws else "1"} AS __ttita_draw
+            FROM __ttita_numbered POSITIONAL JOIN __ttita_finished
+            -- The join gives an empty source one row. Reading the count keeps DuckDB from skipping the work behind it.
+            WHERE __ttita_position + coalesce(__ttita_fed, 0) IS NOT NULL
+        )"""
+
+
+def _part(target: Target, index: int, part: str) -> str:
+    cell = f"__ttita_fills['{part}'][{index + 1}]"
+    return f"cast_to_type({cell}, __ttita_row.{quote(target.name)})" if part in TYPED_PARTS else cell
 
 
 def _details(target: Target, index: int) -> list[str]:
-    columns = {"imputed": f"__ttita_fills.__ttita_value_{index} IS NOT NULL"}
-    columns |= {part: f"__ttita_fills.__ttita_{part}_{index}" for part in target.details}
+    columns = {"imputed": f"{_part(target, index, 'value')} IS NOT NULL"}
+    columns |= {part: _part(target, index, part) for part in target.details}
     return [f"{value} AS {quote(f'{target.name}_{suffix}')}" for suffix, value in columns.items()]

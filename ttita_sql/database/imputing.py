@@ -1,27 +1,27 @@
 """The functions behind the table form of `ttita_impute`."""
 
+import itertools
 import threading
 import time
-import uuid
 import warnings
 
 import numpy as np
 import pyarrow as pa
 
 from ..table.values import to_mask
-from .batches import CELL, MOST_BATCH_CELLS, as_cells, fill_rows
+from .batches import MOST_BATCH_CELLS, PARTS, as_structs, fill_rows, fill_type
+from .held_fills import HeldFills
 from .impute_query import impute_query
 from .plan import Plan
 from .progress import ProgressBar
 from .rows import first, to_table
 from .sessions import Call, find_session
 
-FILL = pa.struct({"position": pa.int64(), "draw": pa.int64(), "cells": pa.list_(CELL)})
-NO_FILLS = pa.array([], FILL)
 # DuckDB sends at most 2,048 rows a call, too few to pay for a model's start-up. So rows wait for a batch, which grows
 # while it is quick: a query can only be interrupted between batches.
 FIRST_BATCH_ROWS = 2_048
 QUICK_SECONDS = 0.4
+_run_numbers = itertools.count()
 
 
 class Run:
@@ -33,19 +33,37 @@ class Run:
         self.arrived = self.taken = self.done = 0
         self.batch_rows = self.release_at = FIRST_BATCH_ROWS
         self.lock, self.bar = threading.Lock(), ProgressBar()
+        self.held = HeldFills(fill_type(plan))
 
-    def add(self, rows: pa.ChunkedArray) -> pa.Array:
-        """The fills that are ready now, of these rows or of earlier ones. The last row to come brings out the rest."""
+    def add(self, rows: pa.ChunkedArray) -> None:
+        """Fills the rows that have waited, once they make a batch or the last row has come."""
         with self.lock:
             self.waiting += rows.chunks
             self.arrived += len(rows)
             if self.arrived < min(self.total, self.taken + self.release_at):
-                return NO_FILLS
+                return
             ready = self._take_whole_bundles()
         draws = ready["__ttita_draw"].to_numpy()
         numbers = np.unique(draws)
-        fills = [self._fill(ready.filter(draws == each) if len(numbers) > 1 else ready, int(each)) for each in numbers]
-        return pa.concat_arrays([NO_FILLS, *fills])
+        for each in numbers:
+            self._fill(ready.filter(draws == each) if len(numbers) > 1 else ready, int(each))
+
+    def fills_of(self, positions: pa.ChunkedArray, draws: np.ndarray) -> pa.Array:
+        """For each row, a struct in which each part is a list by target. Where the position is NULL, they are empty."""
+        has_gap, targets = to_mask(positions.is_valid()), len(self.plan.targets)
+        first_cells = self._first_cells(positions.drop_null().to_numpy(), draws[has_gap])
+        fills = self.held.take((first_cells[:, None] + np.arange(targets)).ravel())
+        offsets = pa.array(np.append(0, np.cumsum(has_gap) * targets).astype(np.int32))
+        lists = {
+            field.name: pa.ListArray.from_arrays(offsets, part)
+            for field, part in zip(fills.type, fills.flatten(), strict=True)
+        }
+        parts = [lists[name] if name in lists else pa.nulls(len(has_gap), pa.list_(PARTS[name])) for name in PARTS]
+        return pa.StructArray.from_arrays(parts, list(PARTS))
+
+    def _first_cells(self, positions: np.ndarray, draws: np.ndarray | int) -> np.ndarray:
+        """Cells are numbered by position, then draw and then target, which is the order in which DuckDB asks for them."""
+        return (positions * (self.plan.options.draws or 1) + draws - 1) * len(self.plan.targets)
 
     def _take_whole_bundles(self) -> pa.Table:
         structs = pa.chunked_array(self.waiting)
@@ -60,7 +78,7 @@ class Run:
         self.release_at = max(self.batch_rows, 2 * (self.arrived - self.taken))  # a long series is checked seldom
         return rows
 
-    def _fill(self, rows: pa.Table, draw: int) -> pa.Array:
+    def _fill(self, rows: pa.Table, draw: int) -> None:
         started = time.monotonic()
         steps = fill_rows(self.plan, self.parts, rows, draw if self.plan.options.draws else None)
         filled = self.bar.follow(steps, "Imputing", lambda share: (self.done + share * len(rows)) / self.total)
@@ -70,37 +88,51 @@ class Run:
                 self.batch_rows = max(FIRST_BATCH_ROWS, min(2 * len(rows), MOST_BATCH_CELLS // len(self.plan.columns)))
             if self.done >= self.total:
                 self.bar.close()
-        has_fill = np.flatnonzero(np.any([to_mask(each.value.is_valid()) for each in filled.values()], axis=0))
-        fields = [
-            rows["position"].take(has_fill).combine_chunks(),
-            pa.array(np.full(len(has_fill), draw, np.int64)),
-            as_cells(self.plan, filled, has_fill),
-        ]
-        return pa.StructArray.from_arrays(fields, FILL.names)
+        first_cells = self._first_cells(rows["position"].to_numpy(), draw)
+        cells, fills = [], []
+        for i, target in enumerate(self.plan.targets):
+            has_fill = np.flatnonzero(to_mask(filled[target.name].value.is_valid()))
+            cells.append(first_cells[has_fill] + i)
+            fills.append(as_structs(self.plan, target, filled[target.name], has_fill))
+        self.held.add(np.concatenate(cells), pa.concat_arrays(fills))
 
 
 def query_udf(calls: pa.ChunkedArray) -> pa.Array:
     return pa.array([impute_query(Plan.make(Call.parse(first(calls))))])
 
 
+def number_run_udf(rows: pa.ChunkedArray) -> pa.Array:
+    """Tells apart the calls of the table form in one query. Every row carries it, so it has only four bytes."""
+    return pa.repeat(pa.scalar(next(_run_numbers) % 2**31, pa.int32()), len(rows))
+
+
 def begin_udf(
-    plans: pa.ChunkedArray, queries: pa.ChunkedArray, totals: pa.ChunkedArray, new_gaps: pa.ChunkedArray
-) -> pa.Array:
+    plans: pa.ChunkedArray,
+    queries: pa.ChunkedArray,
+    numbers: pa.ChunkedArray,
+    totals: pa.ChunkedArray,
+    new_gaps: pa.ChunkedArray,
+) -> pa.ChunkedArray:
     plan = Plan.unpack(first(plans))
     warn_of_new_gaps(plan, dict(zip(plan.once_complete, first(new_gaps), strict=False)))
-    run_id = f"{plan.call.connection}:{uuid.uuid4().hex}"
     if total := first(totals):
-        find_session(plan.call.connection).enter(first(queries))[run_id] = Run(plan, total)
-    return pa.array([run_id])
+        find_session(plan.call.connection).enter(first(queries))[f"run {first(numbers)}"] = Run(plan, total)
+    return numbers
 
 
-def fill_rows_udf(run_ids: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-    """All fills go back in the first row's list, since each has its position."""
-    run_id = first(run_ids)
-    fills = find_session(int(run_id.split(":")[0])).jobs[run_id].add(rows)
-    offsets = np.full(len(rows) + 1, len(fills), np.int32)
-    offsets[0] = 0
-    return pa.ListArray.from_arrays(offsets, fills)
+def fill_rows_udf(connections: pa.ChunkedArray, numbers: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
+    _find_run(connections, numbers).add(rows)
+    return pa.nulls(len(rows), pa.bool_())
+
+
+def fills_udf(
+    connections: pa.ChunkedArray, numbers: pa.ChunkedArray, positions: pa.ChunkedArray, draws: pa.ChunkedArray
+) -> pa.Array:
+    return _find_run(connections, numbers).fills_of(positions, draws.to_numpy())
+
+
+def _find_run(connections: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Run:
+    return find_session(first(connections)).jobs[f"run {first(numbers)}"]
 
 
 def warn_of_new_gaps(plan: Plan, counts: dict[str, int]) -> None:

@@ -60,7 +60,7 @@ class Refresh:
     def typed(self, predicted: str) -> str:
         """A batch of fills as the table of fills holds them."""
         columns = ", ".join(
-            f"CAST(cells[{i + 1}].{part} AS {sql_type}) AS {part}_{i}"
+            f"CAST(fill_{i}.{part} AS {sql_type}) AS {part}_{i}"
             for i in range(len(self.plan.targets))
             for part, sql_type in self.layout.parts(i).items()
         )

@@ -12,7 +12,7 @@ import duckdb
 from ..options import options_of
 from .sessions import open_session
 
-CELLS = "STRUCT(value VARCHAR, confidence DOUBLE, low VARCHAR, high VARCHAR, method VARCHAR)[]"
+FILLS = "STRUCT(value VARCHAR[], confidence DOUBLE[], low VARCHAR[], high VARCHAR[], method VARCHAR[])"
 POOLED = "STRUCT(estimate DOUBLE, std_error DOUBLE, df DOUBLE, low DOUBLE, high DOUBLE, missing_information DOUBLE)"
 
 
@@ -31,8 +31,10 @@ UDFS = {
     "query": Udf("imputing", "VARCHAR", volatile=False),
     "is_stored": Udf("view_source", "VARCHAR", volatile=False),
     "fill_value": Udf("scalar", "VARCHAR"),
-    "begin": Udf("imputing", "VARCHAR"),
-    "fill_rows": Udf("imputing", f"STRUCT(position BIGINT, draw BIGINT, cells {CELLS})[]"),
+    "number_run": Udf("imputing", "INTEGER"),
+    "begin": Udf("imputing", "INTEGER"),
+    "fill_rows": Udf("imputing", "BOOLEAN"),
+    "fills": Udf("imputing", FILLS),
     "pool": Udf("pooling", POOLED, volatile=False),
 }
 _lock = threading.Lock()
@@ -43,9 +45,14 @@ def _entry_point(name: str) -> Callable[..., Any]:
     """Cached for good: DuckDB goes on calling a function after the connection that registered it has freed it."""
 
     def call(*arguments: Any) -> Any:
-        return getattr(import_module(f".{UDFS[name].module}", __package__), f"{name}_udf")(*arguments)
+        return _implementation(name)(*arguments)
 
     return call
+
+
+@cache
+def _implementation(name: str) -> Callable[..., Any]:
+    return getattr(import_module(f".{UDFS[name].module}", __package__), f"{name}_udf")
 
 
 @cache

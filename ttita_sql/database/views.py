@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..errors import TtitaError
 from ..options import FillOptions
 from ..steps import Progress, Steps, part_of
-from .batches import CELL, MOST_BATCH_CELLS, as_cells, fill_rows
+from .batches import MOST_BATCH_CELLS, as_structs, fill_rows, fill_type
 from .jobs import Rows, Source
 from .names import quote
 from .plan import Plan
@@ -84,7 +84,9 @@ def _require_ours(registry: Registry, view: Place) -> None:
 
 def _predict(cursor: duckdb.DuckDBPyConnection, refresh: Refresh) -> Steps[None]:
     """Fills the rows of `__ttita_new` into `__ttita_predicted`, a batch at a time."""
-    plan, schema = refresh.plan, pa.schema({"key": pa.string(), "basis": pa.string(), "cells": pa.list_(CELL)})
+    plan = refresh.plan
+    fill_types = {f"fill_{i}": fill_type(plan) for i in range(len(plan.targets))}
+    schema = pa.schema({"key": pa.string(), "basis": pa.string()} | fill_types)
     cursor.register("__ttita_batch", schema.empty_table())
     cursor.execute(f"CREATE TEMP TABLE __ttita_predicted AS {refresh.typed('__ttita_batch')}")
     ((total,),) = cursor.execute("SELECT count(*) FROM __ttita_new").fetchall()
@@ -97,8 +99,10 @@ def _predict(cursor: duckdb.DuckDBPyConnection, refresh: Refresh) -> Steps[None]
         steps = fill_rows(plan, parts, rows)
         filled = yield from part_of(steps, "Imputing", start / total, (start + len(rows)) / total)
         new = np.flatnonzero(rows["is_new"].to_numpy())
-        keys = rows.select(["key", "basis"]).take(new)
-        cursor.register("__ttita_batch", keys.append_column("cells", as_cells(plan, filled, new)))
+        fills = [as_structs(plan, target, filled[target.name], new) for target in plan.targets]
+        cursor.register(
+            "__ttita_batch", pa.table([rows["key"].take(new), rows["basis"].take(new), *fills], schema.names)
+        )
         cursor.execute(f"INSERT INTO __ttita_predicted {refresh.typed('__ttita_batch')}")
     cursor.execute("DROP TABLE __ttita_new")
 

@@ -14,10 +14,10 @@ from ..steps import Steps
 from ..store.schema import Model
 from ..table.hashing import rank_among_equals
 from ..table.table import Table
-from ..table.values import TEXT, to_mask
+from ..table.values import to_mask
 from .blending import estimate_blends
 from .describing import measured
-from .fills import Filled, gather, overlay
+from .fills import Filled, as_methods, gather, overlay
 from .settling import Cells, Draw
 
 Evidences = Mapping[tuple[str, ...], Evidence]  # by lookup, what the source's own rows say
@@ -55,7 +55,11 @@ class Filler:
         self.found: dict[str, list[tuple[np.ndarray, Filled]]] = {target: [] for target in asked}
 
     def run(self) -> Steps[dict[str, Filled]]:
-        self._derive()
+        self.derive()
+        yield from self.estimate_rest()
+        return {t: gather(parts, len(self.completed), self.completed[t].type) for t, parts in self.found.items()}
+
+    def estimate_rest(self) -> Steps[None]:
         for target in self.open:
             self.open[target] &= self._needs_estimate(target)
         # Targets that rules tie together come in the rules' order, so that later ones follow from earlier ones.
@@ -70,14 +74,21 @@ class Filler:
                     yield from self._estimate([target], turn)
         for target in texts:
             yield from self._estimate([target], np.ones(len(self.completed), bool))
-        return {t: gather(parts, len(self.completed), self.completed[t].type) for t, parts in self.found.items()}
 
-    def _derive(self) -> None:
+    def has_open_cell(self) -> np.ndarray:
+        return np.logical_or.reduce(list(self.open.values()))
+
+    def derive(self) -> None:
         """Fills what the known cells determine."""
         for target, derived in self.model.rules.derive(self.completed, self.open, self.evidence).items():
             rows = np.flatnonzero(to_mask(derived.values.is_valid()))
+            if not len(rows):
+                continue
             values = derived.values.take(rows)
-            method, confidence = derived.method.take(rows).cast(TEXT), pa.array(derived.confidence[rows], pa.float64())
+            method, confidence = (
+                as_methods(derived.method.indices.take(rows)),
+                pa.array(derived.confidence[rows], pa.float64()),
+            )
             low, high = self._derived_interval(target, rows, values)
             self._record(target, rows, Filled(values, confidence, low, high, method), is_exact=True)
 

@@ -16,11 +16,13 @@ from ..table.hashing import hash_rows, mix
 from ..table.values import plain
 from .filler import Evidences, Filler
 from .fills import Filled, gather
-from .reading import batches, bind, bind_columns, fillable
+from .reading import Gaps, batches, bind, bind_columns, estimated_batch_rows, fillable
 from .settings import require_device
 from .settling import Draw
 
 __all__ = ["Filled", "Part", "Request", "fill"]
+
+DERIVED_BATCH_ROWS = 2**16
 
 
 class Part(NamedTuple):
@@ -65,16 +67,46 @@ def _fill_part(part: Part, table: pa.Table, given: pa.Table, request: Request) -
     gaps = {target: fillable(model, arrays, target) for target in {*part.targets, *ruled}}
     asked = {target: gaps[target] & request.wanted.get(target, True) for target in part.targets}
     found: dict[str, list[tuple[np.ndarray, Filled]]] = {target: [] for target in part.targets}
-    done, total = 0, sum(mask.sum() for mask in asked.values())
-    for batch in batches(model, arrays, asked, request.whole_series):
+
+    def start(batch: Gaps) -> Filler:
         evidence = {lookup: each.take(batch.rows) for lookup, each in request.evidence.items()}
         stepping_stones = {target: gaps[target][batch.rows] for target in ruled}
         draw = _draw(given, batch.rows, request)
         filler = Filler(model, batch.table, batch.asked, options, draw, evidence, stepping_stones, request.may_download)
-        start, done = done, done + sum(mask.sum() for mask in batch.asked.values())
-        for target, filled in (yield from part_of(filler.run(), "Imputing", start / total, done / total)).items():
-            found[target].append((batch.rows, filled))
+        filler.derive()
+        return filler
+
+    def keep(batch: Gaps, filler: Filler) -> None:
+        for target, parts in filler.found.items():
+            found[target] += [(batch.rows[rows], filled) for rows, filled in parts]
+
+    size = estimated_batch_rows(model, part.targets)
+    if _rules_go_first(model, asked, size):
+        ruled_arrays = {name: arrays[name] for name in [*model.rules.columns, *part.targets]}
+        needs_estimate = np.zeros(len(table), bool)
+        for batch in batches(model, ruled_arrays, asked, DERIVED_BATCH_ROWS, whole_series=False):
+            keep(batch, filler := start(batch))
+            needs_estimate[batch.rows] = filler.has_open_cell()
+        asked = {target: mask & needs_estimate for target, mask in asked.items()}
+    done, total = 0, _count(asked)
+    for batch in batches(model, arrays, asked, size, request.whole_series):
+        filler, before, done = start(batch), done, done + _count(batch.asked)
+        yield from part_of(filler.estimate_rest(), "Imputing", before / total, done / total)
+        keep(batch, filler)
     return {target: gather(parts, len(table), arrays[target].type) for target, parts in found.items()}
+
+
+def _rules_go_first(model: Model, asked: Mapping[str, np.ndarray], estimated_rows: int) -> bool:
+    """Rules need little memory, so they are quicker in larger batches than estimates allow.
+
+    A row that they do not complete is then derived a second time, so that pays only if they can fill most of the gaps.
+    """
+    derivable = _count({target: mask for target, mask in asked.items() if model.rules.derives(target)})
+    return derivable > estimated_rows and derivable > _count(asked) / 2
+
+
+def _count(masks: Mapping[str, np.ndarray]) -> int:
+    return sum(int(np.count_nonzero(mask)) for mask in masks.values())
 
 
 def _draw(table: pa.Table, rows: np.ndarray, request: Request) -> Draw | None:

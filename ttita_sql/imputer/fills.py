@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..rules.deriving import METHODS as EXACT_METHODS
 from ..table.values import TEXT
+
+METHODS = (*EXACT_METHODS, "model", "constant")
+METHOD = pa.dictionary(pa.int8(), TEXT)
 
 
 class Filled(NamedTuple):
@@ -16,19 +20,29 @@ class Filled(NamedTuple):
     confidence: pa.Array
     low: pa.Array
     high: pa.Array
-    method: pa.Array  # lookup, formula, model or constant
+    method: pa.Array  # one of METHODS, encoded, since strings are slow to move
 
     @classmethod
     def nothing(cls, rows: int, arrow_type: pa.DataType) -> "Filled":
         nulls = pa.nulls(rows, arrow_type)
-        return cls(nulls, pa.nulls(rows, pa.float64()), nulls, nulls, pa.nulls(rows, TEXT))
+        return cls(nulls, pa.nulls(rows, pa.float64()), nulls, nulls, pa.nulls(rows, METHOD))
 
     def take(self, places: np.ndarray | pa.Array) -> "Filled":
-        return Filled(*(array.take(places) for array in self))
+        places = pa.array(places)
+        return Filled(*(_take(array, places) for array in self))
+
+
+def _take(array: pa.Array, places: pa.Array) -> pa.Array:
+    """Most calls want no interval, and Arrow is as slow to move NULLs as values."""
+    return pa.nulls(len(places), array.type) if array.null_count == len(array) else array.take(places)
+
+
+def as_methods(numbers: np.ndarray | pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(pa.array(numbers, pa.int8()), pa.array(METHODS, TEXT))
 
 
 def gather(parts: Sequence[tuple[np.ndarray, Filled]], rows: int, arrow_type: pa.DataType) -> Filled:
-    """One column of fills, from parts that each name their rows."""
+    """One column of fills, from parts that each name their rows. Two that name the same row must agree."""
     if not parts:
         return Filled.nothing(rows, arrow_type)
     row_lists, fills = zip(*parts, strict=True)

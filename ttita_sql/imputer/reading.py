@@ -1,6 +1,6 @@
 """Reads a new table for a model: binds its columns by name, and finds the cells to fill."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,14 +75,18 @@ def fillable(model: Model, arrays: Mapping[str, pa.Array], target: str) -> np.nd
     return missing
 
 
-def batches(
-    model: Model, arrays: Mapping[str, pa.Array], asked: dict[str, np.ndarray], whole_series: bool
-) -> Iterator[Gaps]:
-    """The rows with gaps, few enough at a time for their estimates to fit in memory. An entity's rows stay together."""
-    has_gap = np.logical_or.reduce(list(asked.values()))
-    estimated = [model.columns[target] for target in asked if model.targets[target].blend is not None]
+def estimated_batch_rows(model: Model, targets: Collection[str]) -> int:
+    """How many rows with gaps are few enough for their estimates to fit in memory."""
+    estimated = [model.columns[target] for target in targets if model.targets[target].blend is not None]
     widths = [len(column.labels) for column in estimated if column.labels is not None]
-    size = max(32, BATCH_CELLS // max(MIN_BATCH_WIDTH, sum(widths), 64 * len(asked)))
+    return max(32, BATCH_CELLS // max(MIN_BATCH_WIDTH, sum(widths), 64 * len(targets)))
+
+
+def batches(
+    model: Model, arrays: Mapping[str, pa.Array], asked: dict[str, np.ndarray], size: int, whole_series: bool
+) -> Iterator[Gaps]:
+    """The rows with gaps, about `size` at a time. With `whole_series`, an entity's rows all come, and together."""
+    has_gap = np.logical_or.reduce(list(asked.values()))
     pieces: list[tuple[np.ndarray, Timeline | None]]
     if model.series is None or not whole_series:
         rows = np.flatnonzero(has_gap)

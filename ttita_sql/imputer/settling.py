@@ -14,9 +14,9 @@ from ..predictors.estimates import LabelEstimate, NumberEstimate, TextEstimate
 from ..store.schema import Model
 from ..table.hashing import hash_text, mix, uniform
 from ..table.table import Table
-from ..table.values import TEXT, to_mask
+from ..table.values import to_mask
 from . import calibration, drift
-from .fills import Filled
+from .fills import METHODS, Filled, as_methods
 
 
 class Draw(NamedTuple):
@@ -141,6 +141,6 @@ class Cells:
         is_constant = blend is not None and (
             "constant" in blend.weights if self.draw is None else blend.spread == "constant"
         )
-        method = pa.repeat(pa.scalar("constant" if is_constant else "model", TEXT), len(values))
+        method = as_methods(np.full(len(values), METHODS.index("constant" if is_constant else "model"), np.int8))
         low, high = ends or (pa.nulls(len(values), values.type),) * 2
         return Filled(values, pa.array(np.ones(len(values)) if confidence is None else confidence), low, high, method)

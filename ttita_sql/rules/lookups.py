@@ -118,17 +118,23 @@ class Lookup(Stored):
 
     def answer(self, table: Table, evidence: Evidence | None) -> tuple[pa.Array, np.ndarray]:
         """Each row's value or NULL, and its confidence. What the source's own rows say comes before what is stored."""
-        arrow_type = table[self.target].type
-        places = self.places(self.keys_of(table))
-        values = converted(self.values.take(places), arrow_type)
-        shares = as_numbers(pa.array(self.shares).take(places))
-        if evidence is not None:
-            has_rows = evidence.total > 0
-            settled = is_settled(evidence.agreeing, evidence.total, self.is_private)
-            own_values = pc.if_else(settled, converted(evidence.value, values.type), None)
-            own_shares = (evidence.agreeing / np.maximum(evidence.total, 1)).astype(np.float32)
-            values, shares = pc.if_else(has_rows, own_values, values), np.where(has_rows, own_shares, shares)
+        if evidence is None:
+            values, shares = self._stored_answer(table)
+            return values, shares * self.accuracy
+        settled = is_settled(evidence.agreeing, evidence.total, self.is_private)
+        shares = (evidence.agreeing / np.maximum(evidence.total, 1)).astype(np.float32).astype(np.float64)
+        lacks_rows = evidence.total == 0
+        stored, shares[lacks_rows] = self._stored_answer(table.take(np.flatnonzero(lacks_rows)))
+        values = converted(evidence.value, stored.type)
+        if not settled.all():
+            values = pc.replace_with_mask(pc.if_else(settled, values, None), pa.array(lacks_rows), stored)
         return values, shares * self.accuracy
+
+    def _stored_answer(self, table: Table) -> tuple[pa.Array, np.ndarray]:
+        places = self.places(self.keys_of(table))
+        return converted(self.values.take(places), table[self.target].type), as_numbers(
+            pa.array(self.shares).take(places)
+        )
 
 
 def _sizes(values: pa.Array) -> np.ndarray:
