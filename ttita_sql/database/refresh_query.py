@@ -19,12 +19,13 @@ class Refresh:
         """The rows with gaps as of now. The other rows of a series come too, as their context."""
         layout, plan = self.layout, self.plan
         cells = ", ".join(f"{quote(name)} := {quote(name)}" for name in layout.names.values())
+        has_gap = " OR ".join(layout.gap_tests)  # a test of the key would compute its digest a second time
         rows = f"""
             SELECT __ttita_key AS key, struct_pack({cells}) AS cells,
                    {plan.wanted} AS wanted,
                    [{", ".join(layout.gap_tests)}] AS gaps,
                    {layout.series_digest() if plan.series and not layout.is_panel else "NULL"} AS series
-            FROM ({layout.keyed(self.source)}) {"" if plan.series else "WHERE __ttita_key IS NOT NULL"}"""
+            FROM ({layout.keyed(self.source)}) {"" if plan.series else f"WHERE {has_gap}"}"""
         return f"SELECT * EXCLUDE (series), {self._basis()} AS basis FROM ({with_evidence(plan, rows, self.source)})"
 
     def _basis(self) -> str:
@@ -41,7 +42,10 @@ class Refresh:
         return f"md5(concat_ws('|', {', '.join(parts)}))::UUID" if parts else "NULL::UUID"
 
     def unfilled(self, has_fills: bool) -> str:
-        """The distinct rows that need a fill, or their whole series. Rows that belong together share a `number`."""
+        """The distinct rows that need a fill, or their whole series. Rows that belong together share a `number`.
+
+        Outside a series only their places are listed, since a batch of them lies close together in `__ttita_gaps`.
+        """
         stored = "(SELECT NULL::UUID AS key, NULL::UUID AS basis LIMIT 0)"
         if has_fills:  # a table of format 1 has no basis
             stored = f"({stored} UNION ALL BY NAME FROM {self.fills})"
@@ -49,13 +53,19 @@ class Refresh:
             SELECT g.rowid AS place, g.* EXCLUDE (gaps), g.key IS NOT NULL AND stored.key IS NULL AS is_new
             FROM __ttita_gaps AS g LEFT JOIN {stored} AS stored ON g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis"""
         if self.plan.series is None:
-            return f"""
-                SELECT * EXCLUDE (gaps), true AS is_new, row_number() OVER () AS number FROM __ttita_gaps
-                WHERE rowid IN (SELECT min(place) FROM ({rows}) WHERE is_new GROUP BY key)"""
+            places = f"SELECT min(place) AS place FROM ({rows}) WHERE is_new GROUP BY key ORDER BY place ASC"
+            return f"SELECT place, row_number() OVER () AS number FROM ({places})"
         entity = f"cells[{literal(self.plan.series.entity)}]" if self.plan.series.entity else "NULL::INTEGER"
         return f"""
             SELECT *, rank() OVER (ORDER BY {entity}) AS number
             FROM (FROM ({rows}) QUALIFY bool_or(is_new) OVER (PARTITION BY {entity}))"""
+
+    def batch(self, first: int, last: int) -> str:
+        """The unfilled rows with these numbers. Digests travel as bytes, which are far quicker to convert than text."""
+        rows = f"FROM __ttita_new WHERE number BETWEEN {first} AND {last}"
+        if self.plan.series is None:
+            rows = f"SELECT *, true AS is_new FROM __ttita_gaps WHERE rowid IN (SELECT place {rows})"
+        return f"SELECT key::BLOB AS key, basis::BLOB AS basis, cells, wanted, evidence, is_new FROM ({rows})"
 
     def typed(self, predicted: str) -> str:
         """A batch of fills as the table of fills holds them."""
@@ -64,7 +74,8 @@ class Refresh:
             for i in range(len(self.plan.targets))
             for part, sql_type in self.layout.parts(i).items()
         )
-        return f"SELECT DISTINCT ON (key) key::UUID AS key, basis::UUID AS basis, {columns} FROM {predicted}"
+        distinct = "DISTINCT ON (key)" if self.plan.series else ""  # a series comes whole, with its repeated rows
+        return f"SELECT {distinct} key::UUID AS key, basis::UUID AS basis, {columns} FROM {predicted}"
 
     def store(self) -> str:
         added = ["basis UUID"]  # the columns that a table of format 1 lacks
@@ -76,24 +87,18 @@ class Refresh:
             DELETE FROM {self.fills} AS stored WHERE NOT EXISTS (
                 FROM __ttita_gaps AS g WHERE g.key = stored.key AND g.basis IS NOT DISTINCT FROM stored.basis
             );
-            INSERT INTO {self.fills} BY NAME FROM __ttita_predicted ANTI JOIN {self.fills} USING (key)"""
+            INSERT INTO {self.fills} BY NAME FROM __ttita_predicted ANTI JOIN {self.fills} USING (key);
+            DROP TABLE __ttita_predicted"""
 
-    def counts(self) -> str:
-        """For each target, the cells filled now, reused and left missing."""
+    def counts(self, fills: str) -> str:
+        """For each target, the number of its gaps that this table fills, and of all its gaps."""
         counts = [
-            f"[{', '.join(f'count(*) FILTER (gaps[{i + 1}] AND {test})' for test in _outcomes(f'value_{i}'))}]"
+            f"[count(*) FILTER (gaps[{i + 1}] AND value_{i} IS NOT NULL), count(*) FILTER (gaps[{i + 1}])]"
             for i in range(len(self.plan.targets))
         ]
-        return f"""
-            SELECT {", ".join(counts)}
-            FROM (SELECT key, gaps, key IN (SELECT key FROM __ttita_predicted) AS is_new FROM __ttita_gaps WHERE key IS NOT NULL)
-            LEFT JOIN {self.fills} USING (key)"""
+        return f"SELECT {', '.join(counts)} FROM __ttita_gaps LEFT JOIN {fills} USING (key)"
 
     def new_gaps(self) -> str:
         """The gaps in each column that had none in training."""
         tests = [is_gap(quote(name), self.plan.missing_values.get(name, [])) for name in self.plan.once_complete]
         return f"SELECT [{', '.join(f'count(*) FILTER ({test})' for test in tests)}] FROM {self.source}"
-
-
-def _outcomes(value: str) -> list[str]:
-    return [f"{value} IS NOT NULL AND is_new", f"{value} IS NOT NULL AND NOT is_new", f"{value} IS NULL"]

@@ -47,6 +47,7 @@ def materialize(call: Call, source: Source) -> Steps[Rows]:
         has_fills = bool(registry.read(f"FROM {registry.table('views')} WHERE fills = ?", fills.name))
         cursor.execute(f"CREATE TEMP TABLE __ttita_new AS {refresh.unfilled(has_fills)}")
         yield from _predict(cursor, refresh)
+        (new_counts,) = cursor.execute(refresh.counts("__ttita_predicted")).fetchall()
         new_gaps = cursor.execute(refresh.new_gaps()).fetchall()[0][0] if plan.once_complete else []
         yield Progress("Storing", 1)
         cursor.execute(f"USE {quote(origin.database, origin.schema)}")
@@ -55,9 +56,12 @@ def materialize(call: Call, source: Source) -> Steps[Rows]:
             cursor.execute(refresh.store())
             cursor.execute(f"CREATE OR REPLACE VIEW {quote(*view)} AS {body}")
             _record(cursor, registry, view, fills.name, plan)
-            (counts,) = cursor.execute(refresh.counts()).fetchall()
+            (counts,) = cursor.execute(refresh.counts(refresh.fills)).fetchall()
     shown = name_for_caller(view, call, databases)
-    outcomes = {target.name: each for target, each in zip(plan.targets, counts, strict=True)}
+    outcomes = {
+        target.name: (new, filled - new, gaps - filled)
+        for target, (new, _), (filled, gaps) in zip(plan.targets, new_counts, counts, strict=True)
+    }
     outcomes |= {name: (0, 0, left) for name, left in zip(plan.once_complete, new_gaps, strict=True) if left}
     return [
         {"view_name": shown, "target": name, "filled": filled, "reused": reused, "left_null": left}
@@ -86,14 +90,14 @@ def _predict(cursor: duckdb.DuckDBPyConnection, refresh: Refresh) -> Steps[None]
     """Fills the rows of `__ttita_new` into `__ttita_predicted`, a batch at a time."""
     plan = refresh.plan
     fill_types = {f"fill_{i}": fill_type(plan) for i in range(len(plan.targets))}
-    schema = pa.schema({"key": pa.string(), "basis": pa.string()} | fill_types)
+    schema = pa.schema({"key": pa.binary(), "basis": pa.binary()} | fill_types)
     cursor.register("__ttita_batch", schema.empty_table())
     cursor.execute(f"CREATE TEMP TABLE __ttita_predicted AS {refresh.typed('__ttita_batch')}")
     ((total,),) = cursor.execute("SELECT count(*) FROM __ttita_new").fetchall()
     parts, size = plan.parts() if total else [], max(1, MOST_BATCH_CELLS // len(plan.columns))
     for start in range(0, total, size):
         yield Progress("Imputing", start / total)
-        rows = cursor.sql(f"FROM __ttita_new WHERE number BETWEEN {start + 1} AND {start + size}").to_arrow_table()
+        rows = cursor.sql(refresh.batch(start + 1, start + size)).to_arrow_table()
         if not len(rows):  # a long series began in an earlier batch
             continue
         steps = fill_rows(plan, parts, rows)
