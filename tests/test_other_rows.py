@@ -103,16 +103,17 @@ def test_a_time_of_day_keeps_its_zone(con):
         assert one(con, f"SELECT bool_and(opens::VARCHAR = (10 + x) || ':00:00+05:30') FROM {filled}")
 
 
-@pytest.mark.parametrize("source", ["t", "(SELECT x + 1 AS x, y FROM t)", "(SELECT x::INT AS x, y FROM t)"])
+@pytest.mark.parametrize("source", ["t", "later", "(SELECT x + 1 AS x, y FROM t)", "(SELECT x::INT AS x, y FROM t)"])
 def test_reading_ahead_changes_no_fill_and_saves_calls_of_the_model(con, monkeypatch, source):
     rows(con, f"""CREATE TABLE t AS SELECT 1000 * {noise("x")} AS x, if(i % 150 = 0, NULL, sin(x / 50) + {noise("e")}) AS y
                   FROM range(120000) r(i)""")  # fmt: skip
+    rows(con, "CREATE TABLE later AS SELECT y, x / 2 AS x, 'new' AS note FROM t")
     rows(con, f"WITH few AS (FROM t LIMIT 1000) FROM ttita_train('few', model := 't', {FAST})")
     expected = rows(con, f"WITH s AS (FROM {source}) SELECT y FROM ttita_impute('s', model := 't')")
     batches, fill = [], filling.fill
     monkeypatch.setattr(filling, "fill", lambda *given: batches.append(len(given[1])) or fill(*given))
     assert rows(con, f"SELECT ttita_impute('t', 'y', r) FROM {source} r") == expected
-    assert sum(batches) < 2 * 800 + 512 and (source != "t" or len(batches) < 15)
+    assert sum(batches) < 2 * 800 + 512 and (source not in ("t", "later") or len(batches) < 15)
 
 
 def walks(entities, days):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import TtitaError
+from ..errors import TtitaError, require_input
 from ..imputer.reading import bind
 from ..steps import Steps
 from ..table.values import gaps, to_mask
@@ -20,7 +20,6 @@ from .rows import first, to_table
 from .sessions import Call, find_session
 
 HAS_CODES = "codes:"  # starts the handle of a plan whose gaps SQL cannot tell by itself; macros.sql looks for it
-CALLS_BEFORE_READING_AHEAD = 8  # so that a query for a few rows does no more work than they need
 MOST_PLANS = 4_096
 _plans: dict[str, str] = {}  # by handle, since DuckDB copies a constant argument once for every row
 
@@ -31,13 +30,15 @@ class ScalarRun:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.parts, self.ahead = plan, plan.parts(), ReadAhead(plan)
         (self.target,) = plan.targets
-        self.started, self.calls, self.done = time.monotonic(), 0, 0
+        self.target_column = require_input(self.target.name, plan.columns)
+        self.started, self.done = time.monotonic(), 0
 
     def fill(self, rows: pa.ChunkedArray) -> pa.Array:
         table = to_table(rows)
-        cells = pa.table({name: bind(table, name) for name in self.plan.columns})
+        columns = {name: bind(table, name) for name in self.plan.columns}
+        cells = pa.table(columns)
         # An outer join's unmatched row is not a row to fill.
-        is_gap = gaps(self.target.name, bind(cells, self.target.name), self.target.missing_values)
+        is_gap = gaps(self.target.name, columns[self.target_column], self.target.missing_values)
         is_gap &= to_mask(rows.is_valid())
         if not is_gap.any():
             return pa.nulls(len(rows), pa.string())
@@ -45,11 +46,11 @@ class ScalarRun:
         with closing(ProgressBar(time.monotonic() - self.started)) as bar:
             steps = self._fill_gaps(cells if is_gap.all() else cells.filter(is_gap))
             fills = bar.follow(steps, f"Imputing, {self.done:,} cells so far")
-        self.calls, self.done = self.calls + 1, self.done + len(fills)
+        self.done += len(fills)
         return fills if is_gap.all() else fills.take(pa.array(np.cumsum(is_gap) - 1, mask=~is_gap))
 
     def _fill_gaps(self, cells: pa.Table) -> Steps[pa.Array]:
-        if self.calls < CALLS_BEFORE_READING_AHEAD or len(cells) >= FEWEST_ROWS:
+        if len(cells) >= FEWEST_ROWS:
             return (yield from fill_lone_rows(self.plan, self.parts, cells))
         fills = yield from self.ahead.find(cells)
         if others := [place for place in range(len(cells)) if place not in fills]:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from ..database.calls import call, constant
 from ..database.names import literal, quote
+from ..database.plan import is_gap
 from ..database.registration import register
 from ..database.transfer import ModelCopy, plan_for
 from ..errors import TtitaError, find_name
@@ -86,10 +88,19 @@ class Session:
         if not missing:
             return self.frame.unchanged()
         settings = "".join(f", {name} := {constant(value)}" for name, value in options.items() if value is not None)
-        names = [literal(self.frame.table.column_names[place]) for place in missing]
-        fills = ", ".join(f"ttita_impute('{SOURCE}', {name}, __ttita_row{settings})" for name in names)
-        result = self._fetch(f"SELECT {fills} FROM {SOURCE} AS __ttita_row")
-        return self._completed(dict(zip(missing, result.columns, strict=True)), missing, pa.table({}))
+        results = {place: self._fill_column(place, codes, settings) for place, codes in missing.items()}
+        return self._completed(results, missing, pa.table({}))
+
+    def _fill_column(self, place: int, codes: list[str], settings: str) -> pa.ChunkedArray:
+        """The column's fills, with NULL elsewhere. Sorting packs the rows with gaps, so the model gets full batches."""
+        name, rows = self.frame.table.column_names[place], len(self.frame.table)
+        numbered = f"SELECT row_number() OVER () - 1 AS position, __ttita_row FROM {SOURCE} AS __ttita_row"
+        positions, fills = self._fetch(f"""
+            SELECT position, ttita_impute('{SOURCE}', {literal(name)}, __ttita_row{settings})
+            FROM (FROM ({numbered}) WHERE {is_gap(f"__ttita_row[{literal(name)}]", codes)} ORDER BY position)""").columns
+        places = np.full(rows, -1)
+        places[positions.to_numpy()] = np.arange(len(fills))
+        return fills.take(pa.array(places, mask=places < 0))
 
     def _fetch(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table()
