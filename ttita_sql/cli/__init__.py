@@ -1,5 +1,7 @@
 """The `ttita` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -10,6 +12,9 @@ import typer
 
 from ..errors import TtitaError
 from .flags import FILE_FLAGS, FILLING_FLAGS, TRAINING_FLAGS, with_flags
+
+# Imports make a million objects that all stay. At Python's own threshold of 700, collections take a fifth of their time.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -97,6 +102,8 @@ def main() -> None:
     for stream in sys.stdin, sys.stdout:
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # the process is about to end, so nothing is gained by searching it for garbage
     try:
         app()
     except (TtitaError, duckdb.Error, OSError, UnicodeError) as error:

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Callable
-
-from tqdm import tqdm
+from typing import Any
 
 from ..steps import Progress, Result, Steps
 
@@ -15,14 +14,12 @@ class ProgressBar:
         watched = (
             "ipykernel" in sys.modules or "marimo" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         )
-        layout = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
-        delay = max(1e-9, QUIET_SECONDS - seconds_passed)  # never 0, which would draw it before it has a label
-        shared = {"total": 1, "leave": False, "miniters": 0, "smoothing": 0, "bar_format": layout}
-        self.bar = tqdm(disable=not watched, delay=delay, mininterval=min(0.1, delay), **shared)
+        self.bar = _open_bar(seconds_passed) if watched else None
 
     def show(self, progress: Progress) -> None:
-        self.bar.set_description_str(progress.label, refresh=False)
-        self.bar.update(max(0, min(1, progress.share) - self.bar.n))
+        if self.bar is not None:
+            self.bar.set_description_str(progress.label, refresh=False)
+            self.bar.update(max(0, min(1, progress.share) - self.bar.n))
 
     def follow(self, steps: Steps[Result], label: str, overall: Callable[[float], float] = float) -> Result:
         """Runs the steps. `overall` turns their share into that of all the work."""
@@ -36,4 +33,14 @@ class ProgressBar:
             return result
 
     def close(self) -> None:
-        self.bar.close()
+        if self.bar is not None:
+            self.bar.close()
+
+
+def _open_bar(seconds_passed: float) -> Any:
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
+    delay = max(1e-9, QUIET_SECONDS - seconds_passed)  # never 0, which would draw it before it has a label
+    shared = {"total": 1, "leave": False, "miniters": 0, "smoothing": 0, "bar_format": layout}
+    return tqdm(delay=delay, mininterval=min(0.1, delay), **shared)

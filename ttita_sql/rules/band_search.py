@@ -1,10 +1,10 @@
 """Finds labels that cut a number into bands, as age groups do."""
 
 from collections.abc import Iterator
+from math import lgamma
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import gammaln
 
 from ..steps import Progress, Steps
 from ..table.values import as_numbers
@@ -73,7 +73,7 @@ def _bands(sample: Sample, name: str, amount: str) -> Iterator[Constraint]:
     bands = np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
     # Rows with one value are one witness: a column of a few entities' sizes sorts their labels easily.
     sizes = np.array([len(np.unique(numbers[band])) for band in bands])
-    surprise = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum() - gammaln(len(bands) + 1)
+    surprise = lgamma(sizes.sum() + 1) - sum(map(lgamma, sizes + 1)) - lgamma(len(bands) + 1)
     is_serial = sizes.sum() > np.ptp(numbers[rows]) / 2 and len(rows) >= 2 * LEAST_SURPRISE * len(bands)
     if surprise < LEAST_SURPRISE and not is_serial:
         return

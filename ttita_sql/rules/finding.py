@@ -20,9 +20,6 @@ def find_rules(
     table: Table, kinds: Mapping[str, str], targets: list[str], declared: list[str], search: bool, entity: str | None
 ) -> Steps[Rules]:
     """The result does not depend on the order of the rows. Without `search`, it holds only the declared rules."""
-    # Filling needs neither the search nor sqlglot, which is slow to import.
-    from .declared import declared_rule
-
     if not declared and not (search and len(kinds) > 1 and len(table)):
         return Rules()
     sample = yield from part_of(Sample.of(table, kinds, targets), LABEL, 0, 0.05)
@@ -31,7 +28,11 @@ def find_rules(
         yield Progress(LABEL, 0.05)
         if holds_numbers(table, kinds, name):
             precisions[name] = Precision.of(sample.table[name])
-    constraints = [declared_rule(text, table, sample, precisions) for text in declared]
+    constraints = []
+    if declared:
+        from .declared import declared_rule  # needs sqlglot, which is slow to import
+
+        constraints = [declared_rule(text, table, sample, precisions) for text in declared]
     lookups: list[Lookup] = []
     if search:
         lookups, found = yield from _search(sample, precisions, constraints, entity)

@@ -41,7 +41,7 @@ class Proposal(NamedTuple):
 
     @property
     def identity(self) -> tuple[frozenset[str], bool]:
-        return frozenset(expression_text(term, ()) for term in self.terms), self.is_product
+        return frozenset(expression_text(term, (), spell=repr) for term in self.terms), self.is_product
 
 
 class Form(NamedTuple):
