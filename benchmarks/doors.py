@@ -23,10 +23,7 @@ class Table(NamedTuple):
     query: str  # gap(i, value) is NULL in the case's share of the rows
     targets: tuple[str, ...] = ("y",)
     options: str = ""
-
-    @property
-    def is_declared_series(self) -> bool:
-        return "period :=" in self.options
+    needs_other_rows: bool = False  # which the scalar form does not have: it refuses a series, and guesses at a new key
 
 
 ROOT = Path(__file__).parent.parent
@@ -39,6 +36,11 @@ TABLES = {
                   DATE '2020-01-01' + (hash(i, 4) % 999)::INT AS day, gap(i, a * b / 50 + len(kind) + hash(i, 5) % 10) AS y
            FROM range({rows}) r(i)"""
     ),
+    "lookup": Table(
+        """SELECT (hash(i, 1) % ({rows} // 20))::BIGINT AS customer_id, hash(i, 2) % 1000 / 10 AS amount,
+                  gap(i, 'City ' || hash(customer_id) % 500) AS y FROM range({rows}) r(i)""",
+        needs_other_rows=True,
+    ),
     # Two lookups and a formula. A row with a gap has it in one of the three.
     "rules": Table(
         """SELECT i AS order_id, customer_id, gap(i, 'City ' || hash(customer_id) % 500, here := i % 3 = 0) AS city,
@@ -48,6 +50,11 @@ TABLES = {
                         (1 + hash(item) % 9900 / 100)::DECIMAL(9, 2) AS cost, (1 + hash(i, 3) % 9)::INT AS quantity
                  FROM range({rows}) r(i))""",
         ("city", "price", "total"),
+        needs_other_rows=True,
+    ),
+    "formula": Table(
+        """SELECT (1 + hash(i, 1) % 9900 / 100)::DECIMAL(9, 2) AS price, (1 + hash(i, 2) % 9)::INT AS quantity,
+                  gap(i, quantity * price) AS y FROM range({rows}) r(i)"""
     ),
     "text": Table(
         """SELECT body, wood, thing, gap(review_id, coalesce(title, 'Fine ' || thing)) AS y FROM sample_reviews(1, {rows})""",
@@ -57,28 +64,32 @@ TABLES = {
         """SELECT i // 8 AS person, [1, 2, 3, 4, 13, 14, 15, 16][1 + i % 8] AS month,
                   gap(i, (20 + hash(i // 8) % 30 + hash(i) % 9)::INT) AS y FROM range({rows}) r(i)""",
         options=", entity := 'person', period := 'month'",
+        needs_other_rows=True,
     ),
     "series": Table(
         """SELECT TIMESTAMP '2000-01-01' + to_minutes(i) AS minute,
                   gap(i, round(20 + 5 * sin(i / 229) + 2 * sin(i / 17) + hash(i) % 100 / 100, 2)) AS y FROM range({rows}) r(i)""",
         options=", period := 'minute'",
+        needs_other_rows=True,
     ),
 }
+# The model is named 'frame' throughout, as the door for data frames requires.
 COPY = "COPY ({}) TO 'out.parquet'"
 SQL_DOORS = {
     "copy": COPY.format("FROM t"),
-    "table": COPY.format("FROM ttita_impute('t', model := 'm')"),
+    "table": COPY.format("FROM ttita_impute('t', model := 'frame')"),
+    "table_sum": "SELECT sum(hash(filled)) FROM ttita_impute('t', model := 'frame') AS filled",  # writes no file
     "scalar": COPY.format("SELECT * REPLACE ({scalars}) FROM t"),
-    "draws": COPY.format("FROM ttita_impute('t', model := 'm', draws := 2)"),
-    "materialize": "CALL ttita_materialize('t', model := 'm')",
-    "refresh": "CALL ttita_materialize('t', model := 'm')",
+    "draws": COPY.format("FROM ttita_impute('t', model := 'frame', draws := 2)"),
+    "materialize": "CALL ttita_materialize('t', model := 'frame')",
+    "refresh": "CALL ttita_materialize('t', model := 'frame')",
     "copy_view": COPY.format("FROM t_imputed"),
     "missing": "FROM ttita_missing('t')",
-    "importance": "FROM ttita_importance('t', model := 'm')",
+    "importance": "FROM ttita_importance('t', model := 'frame')",
     "train": "CALL ttita_train('t', {targets}, model := 'timed' {options})",
 }
 IMPUTE = [str(BIN / "ttita"), "impute"]
-STORED = ["in.parquet", "--database=bench.duckdb", "--model=m"]
+STORED = ["in.parquet", "--database=bench.duckdb", "--model=frame"]
 COMMAND_DOORS = {
     "cli": [*IMPUTE, *STORED, "-o", "out.parquet"],
     "ray": [*IMPUTE, *STORED, "-o", "out", "--ray"],
@@ -89,7 +100,7 @@ DOORS = [*SQL_DOORS, "python", *COMMAND_DOORS]
 DBT_FILES = {
     "dbt_project.yml": "{name: bench, profile: shop, flags: {send_anonymous_usage_stats: false}}",
     "profiles.yml": (ROOT / "examples/dbt/profiles.yml").read_text().replace("shop.duckdb", "bench.duckdb"),
-    "models/filled.sql": "{{ config(materialized='table') }} from ttita_impute('t', model := 'm')",
+    "models/filled.sql": "{{ config(materialized='table') }} from ttita_impute('t', model := 'frame')",
 }
 
 
@@ -98,10 +109,10 @@ def measure(door: str, table: Table) -> dict[str, float]:
     if door in COMMAND_DOORS:
         return cost_of(lambda: subprocess.run(COMMAND_DOORS[door], check=True, capture_output=True))
     with ttita_sql.connect("bench.duckdb") as con:
-        con.execute("SET enable_progress_bar = false; FROM ttita_impute('warm_up', model := 'm')").fetchall()
+        con.execute("SET enable_progress_bar = false; FROM ttita_impute('warm_up', model := 'frame')").fetchall()
         if door == "python":
             return cost_of(frame_filler(con))
-        scalars = ", ".join(f"ttita_impute('m', '{name}', t) AS {name}" for name in table.targets)
+        scalars = ", ".join(f"ttita_impute('frame', '{name}', t) AS {name}" for name in table.targets)
         sql = SQL_DOORS[door].format(scalars=scalars, targets=list(table.targets), options=table.options)
         return cost_of(lambda: con.execute(sql).fetchall())
 
@@ -111,11 +122,11 @@ def frame_filler(con: duckdb.DuckDBPyConnection) -> Callable[[], object]:
     from ttita_sql.database.transfer import ModelCopy
     from ttita_sql.frames.session import Frame, open_frame
 
-    frame, model = con.table("t").df(), ModelCopy.read(con, "m", {})
+    frame, model = con.table("t").df(), ModelCopy.read(con, "frame", {})
 
     def fill() -> object:
         with open_frame(Frame.read(frame), model) as session:
-            return session.fill_table({"model": "m"})
+            return session.fill_table({})
 
     return fill
 
@@ -140,7 +151,7 @@ def prepare(folder: Path, table: Table) -> None:
         (folder / name).write_text(text)
     # Training less does not change a network's size, and so not its speed.
     options = f"options := {{steps: 150}} {table.options}"
-    training = f"CALL ttita_train('seed', {list(table.targets)}, model := 'm', {options})"
+    training = f"CALL ttita_train('seed', {list(table.targets)}, model := 'frame', {options})"
     create(folder, table, "seed", 20_000, 10, f"{training}; CREATE TABLE warm_up AS FROM seed LIMIT 80")
 
 
@@ -149,7 +160,7 @@ def run_case(folder: Path, name: str, rows: int, percent: int, doors: list[str])
     copies = "".join(f"COPY t TO '{file}';" for file, readers in files.items() if not readers.isdisjoint(doors))
     create(folder, TABLES[name], "t", rows, percent, f"{copies} DELETE FROM _ttita.views")
     for door in doors:
-        if door == "scalar" and TABLES[name].is_declared_series:
+        if door == "scalar" and TABLES[name].needs_other_rows:
             continue
         shutil.rmtree(folder / "out", ignore_errors=True)
         command = [sys.executable, "-m", __spec__.name, "--measure", door, name]

@@ -1,8 +1,11 @@
 """The table form and views also fill from the source's own rows, and pass a series whole."""
 
+import gc
+
 import pytest
 from helpers import error_of, noise, one, rows
 
+import ttita_sql
 from ttita_sql.database import held_fills, imputing
 from ttita_sql.database.names import quote
 from ttita_sql.imputer import filling
@@ -168,7 +171,8 @@ def test_a_found_series_takes_rows_that_do_not_fit_it(con):
     ],
     ids=["table", "stream", "union", "sorted"],
 )
-def test_many_rows_come_back_in_order_with_their_own_fills(con, monkeypatch, source):
+@pytest.mark.parametrize("keeps_order", [True, False])
+def test_many_rows_come_back_in_order_with_their_own_fills(con, monkeypatch, source, keeps_order):
     """The table form has no final sort, and DuckDB plans each of these sources in another way."""
     monkeypatch.setattr(held_fills, "BLOCK_CELLS", 5_000)
     rows(
@@ -178,11 +182,44 @@ def test_many_rows_come_back_in_order_with_their_own_fills(con, monkeypatch, sou
         CREATE TABLE few AS SELECT code, name FROM long LIMIT 2000; CALL ttita_train('few', {FAST})""",
     )
     con.register("stream", con.table("long").to_arrow_table().to_reader(10_000))
+    rows(con, f"SET preserve_insertion_order = {keeps_order}")
     rows(con, f"CREATE TABLE kept AS WITH source AS ({source}) FROM ttita_impute('source', model := 'few')")
     assert one(con, "SELECT count(*) FROM kept WHERE i = rowid AND name = 'name ' || code") == 300_000
 
 
-def test_two_calls_in_one_query_keep_their_own_fills(line):
+def test_details_draws_and_added_periods_do_not_depend_on_how_fills_are_held(con, monkeypatch):
+    rows(con, f"CREATE TABLE t AS {walks(40, 150)}; CALL ttita_train('t', entity := 'site', period := 'day', {FAST})")
+    options = ["details := true", "details := true, draws := 3", "periods := ['2019-12-30']"]
+    whole = [rows(con, f"FROM ttita_impute('t', {each})") for each in options]
+    monkeypatch.setattr(held_fills, "BLOCK_CELLS", 700)
+    monkeypatch.setattr(held_fills, "FEWEST_BLOCK_ROWS", 1)
+    assert [rows(con, f"FROM ttita_impute('t', {each})") for each in options] == whole
+
+
+def test_rules_that_go_first_leave_the_same_fills(con, monkeypatch):
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT if({noise("c")} < 0.05, NULL, i % 97) AS code, {noise("x")} AS x,
+                   if({noise("m")} < 0.4, NULL, 'name ' || i % 97 % 11) AS name FROM range(3000) r(i);
+            CALL ttita_train('t', {FAST})""",
+    )
+    queries = ["FROM ttita_impute('t', details := true)", "FROM ttita_impute('t', draws := 2)"]
+    whole = [rows(con, sql) for sql in queries]
+    monkeypatch.setattr(filling, "_rules_go_first", lambda *_: True)
+    assert [rows(con, sql) for sql in queries] == whole
+
+
+def test_two_calls_on_one_source_keep_their_own_fills(line):
     first, second = (f"FROM ttita_impute('line', draws := 1, seed := {seed})" for seed in (1, 2))
     apart = rows(line, first) + rows(line, second)
     assert rows(line, f"({first}) UNION ALL ({second})") == apart
+
+
+def test_a_reader_can_outlive_its_connection(orders):
+    cursor = orders.cursor()
+    ttita_sql.register(cursor)
+    many = "WITH many AS (SELECT orders.* FROM orders, range(1000)) SELECT price FROM ttita_impute('many', model := 'orders')"
+    reader = cursor.sql(many).to_arrow_reader(10_000)
+    del cursor
+    gc.collect()
+    assert sum(len(batch) - batch["price"].null_count for batch in reader) == 900_000

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..steps import Steps
-from ..table.values import as_text, plain, to_mask
+from ..table.values import as_text, picked, plain, to_mask
 from .plan import Plan, Target
 from .rows import to_table
 
@@ -68,6 +68,6 @@ def as_structs(plan: Plan, target: Target, filled: "Filled", rows: np.ndarray) -
     fields = list(fill_type(plan))
     parts = []
     for field in fields:
-        values = getattr(filled, field.name).take(rows)
+        values = picked(getattr(filled, field.name), rows)
         parts.append(value_text(target, values) if field.name in TYPED_PARTS else values.cast(field.type))
     return pa.StructArray.from_arrays(parts, fields=fields)

@@ -34,10 +34,12 @@ def _tally(plan: Plan, column: str, key: list[str], source: str) -> str:
                CASE WHEN 2 * max(rows) > sum(rows) THEN arg_max(value, rows) END AS value
         FROM (
             SELECT {keys}, value, count(*) AS rows
-            FROM (SELECT {named}, {quote(column)} AS value FROM {source} WHERE {has_value})
+            FROM (SELECT {named}, {quote(column)} AS value FROM {source} WHERE {quote(column)} IS NOT NULL)
             SEMI JOIN (SELECT DISTINCT {named} FROM {source} WHERE NOT {has_value} AND {has_key}) USING ({keys})
             GROUP BY ALL
         )
+        -- Each distinct value is tested once. The count keeps DuckDB from moving the test back to the rows.
+        WHERE CASE WHEN rows > 0 THEN {_is_known(plan, column, "value")} END
         GROUP BY {keys}"""
 
 

@@ -7,54 +7,69 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-# Fills come in any order. Each block of cells is sorted alone, since sorting all at once would need a second copy.
+from ..table.values import as_span, picked
+from .batches import PARTS
+
 BLOCK_CELLS = 2**18
-Block = tuple[np.ndarray, pa.StructArray]  # the places of some cells within their block, and their fills
+FEWEST_BLOCK_ROWS = 2_048  # DuckDB asks for this many at once
 
 
 class HeldFills:
-    """Cells go by number, and a cell without a fill takes no room. All fills are added before any is asked for."""
+    """Fills come in any order, and are asked for in the order of their rows once all have come.
 
-    def __init__(self, fill_type: pa.StructType) -> None:
-        self.no_fills, self.lock = pa.array([], fill_type), threading.Lock()
-        self.pieces: defaultdict[int, list[Block]] = defaultdict(list)
-        self.blocks: dict[int, Block] = {}
+    A cell without a fill takes no room. So one block of rows at a time is laid out in full, and served in slices.
+    """
 
-    def add(self, cells: np.ndarray, fills: pa.StructArray) -> None:
-        order = np.argsort(cells, kind="stable")
-        blocks, places = np.divmod(cells[order], BLOCK_CELLS)
-        bounds = np.flatnonzero(np.diff(blocks, prepend=-1, append=-1))
-        for start, end in pairwise(bounds):
-            piece = places[start:end].astype(np.int32), fills.take(order[start:end])
+    def __init__(self, fill_type: pa.StructType, targets: int) -> None:
+        self.targets, self.block_rows = targets, max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // targets)
+        self.no_piece, self.lock = (np.zeros(0, np.int32), pa.array([], fill_type)), threading.Lock()
+        # By block, the places of some cells among the block's, row by row, and their fills.
+        self.pieces: defaultdict[int, list[tuple[np.ndarray, pa.StructArray]]] = defaultdict(list)
+        self.laid_out: dict[int, pa.StructArray] = {}
+
+    def add(self, rows: np.ndarray, target: int, fills: pa.StructArray) -> None:
+        blocks, places = np.divmod(rows, self.block_rows)
+        for block, own in _groups(blocks):
+            piece = (places[own] * self.targets + target).astype(np.int32), picked(fills, own)
             with self.lock:
-                self.pieces[int(blocks[start])].append(piece)
+                self.pieces[block].append(piece)
 
-    def take(self, cells: np.ndarray) -> pa.StructArray:
-        """The fill of each of these cells, or NULL. It is quick if they are near each other."""
-        if not len(cells):
-            return self.no_fills
-        held, fills = self._between(int(cells.min()), int(cells.max()) + 1)
-        places = np.searchsorted(held, cells)
-        return fills.take(pa.array(places, mask=np.append(held, -1)[places] != cells))
+    def of_rows(self, rows: np.ndarray) -> pa.StructArray:
+        """For each row, every part of its fills as a list by target. A row without any has empty lists."""
+        span, block = as_span(rows), int(rows[0]) // self.block_rows
+        if isinstance(span, slice) and span.stop <= (block + 1) * self.block_rows:
+            return self._block(block).slice(span.start - block * self.block_rows, len(rows))
+        blocks, places = np.divmod(rows, self.block_rows)
+        groups = _groups(blocks)
+        by_block = pa.concat_arrays([picked(self._block(block), places[own]) for block, own in groups])
+        return picked(by_block, np.argsort(np.concatenate([own for _, own in groups]), kind="stable"))
 
-    def _between(self, first: int, end: int) -> tuple[np.ndarray, pa.StructArray]:
-        """The numbers of the filled cells in this range, in order, and their fills."""
-        numbers, fills = [], []
-        for block in range(first // BLOCK_CELLS, (end - 1) // BLOCK_CELLS + 1):
-            (places, block_fills), offset = self._sorted(block), block * BLOCK_CELLS
-            limits = np.array([max(0, first - offset), min(BLOCK_CELLS, end - offset)], places.dtype)
-            start, stop = np.searchsorted(places, limits)
-            numbers.append(places[start:stop] + np.int64(offset))
-            fills.append(block_fills[start:stop])
-        return np.concatenate(numbers), fills[0] if len(fills) == 1 else pa.concat_arrays(fills)
-
-    def _sorted(self, block: int) -> Block:
+    def _block(self, block: int) -> pa.StructArray:
         with self.lock:
-            if block not in self.blocks:
-                pieces = self.pieces.pop(block, [(np.zeros(0, np.int32), self.no_fills)])
-                if len(pieces) > 1:
-                    places, fills = zip(*pieces, strict=True)
-                    order = np.argsort(joined := np.concatenate(places), kind="stable")
-                    pieces = [(joined[order], pa.concat_arrays(fills).take(order))]
-                (self.blocks[block],) = pieces
-            return self.blocks[block]
+            if block not in self.laid_out:
+                self.laid_out = {block: self._lay_out(block)}
+            return self.laid_out[block]
+
+    def _lay_out(self, block: int) -> pa.StructArray:
+        places, pieces = zip(*self.pieces.get(block, [self.no_piece]), strict=True)
+        rows, targets = np.divmod(np.concatenate(places), self.targets)
+        lengths = np.zeros(self.block_rows + 1, np.int32)
+        lengths[rows + 1] = self.targets
+        starts = np.cumsum(lengths, dtype=np.int32)
+        sources = np.full(starts[-1], -1, np.int32)
+        sources[starts[rows] + targets] = np.arange(len(rows))
+        fills, offsets, picks = pa.concat_arrays(pieces), pa.array(starts), pa.array(sources, mask=sources < 0)
+        lists = [
+            pa.ListArray.from_arrays(offsets, fills.field(part).take(picks))
+            if part in fills.type.names
+            else pa.nulls(self.block_rows, pa.list_(part_type))
+            for part, part_type in PARTS.items()
+        ]
+        return pa.StructArray.from_arrays(lists, list(PARTS))
+
+
+def _groups(blocks: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each distinct block, with the places at which it occurs."""
+    order = np.argsort(blocks, kind="stable")
+    bounds = np.flatnonzero(np.diff(blocks[order], prepend=-1, append=-1))
+    return [(int(blocks[order[start]]), order[start:end]) for start, end in pairwise(bounds)]

@@ -86,13 +86,13 @@ def _rows_to_send(plan: Plan) -> str:
 
 
 def _begin(plan: Plan) -> str:
-    """Tells Python how many rows will come, and how many gaps there are in columns that had none in training."""
+    """Tells Python the run's number, how many rows there are and will come, and the gaps in columns that had none in training."""
     gaps = [is_gap(quote(name), plan.missing_values.get(name, [])) for name in plan.once_complete]
     counts = ", ".join(f"count(*) FILTER ({gap})" for gap in gaps)
     return f"""
         SELECT __ttita_begin(
-            {literal(plan.pack())}, current_query_id(), (SELECT max(__ttita_run_number) FROM __ttita_numbered),
-            (SELECT count(*) FROM __ttita_sent) * {plan.options.draws or 1},
+            {literal(plan.pack())}, current_query_id(),
+            (SELECT [max(__ttita_run_number), count(*), (SELECT count(*) FROM __ttita_sent)] FROM __ttita_numbered),
             {f"(SELECT [{counts}] FROM __ttita_numbered)" if gaps and not plan.options.periods else "[]::BIGINT[]"}
         ) AS number
         WHERE {plan.guard}"""
@@ -102,11 +102,12 @@ def _fill_rows(plan: Plan) -> str:
     """One row, which comes only when Python has filled every row that it is sent."""
     draws = plan.options.draws
     copies = f"range(1, {draws + 1}) AS __ttita_draws(__ttita_draw)" if draws else "(SELECT 1 AS __ttita_draw)"
-    rows = f"FROM ({with_evidence(plan, 'FROM __ttita_sent', '__ttita_numbered')}), {copies}"
+    sent = with_evidence(plan, "FROM __ttita_sent", "__ttita_numbered")
+    rows = f"SELECT * EXCLUDE (position), {_result_row(plan, 'position')} AS result_row FROM ({sent}), {copies}"
     if draws or plan.series:  # rows that are filled together then arrive together
         rows += " ORDER BY __ttita_draw ASC, bundle ASC"
     return f"""
-        SELECT count(__ttita_fill_rows({plan.call.connection}, (SELECT number FROM __ttita_run), sent)) AS __ttita_fed
+        SELECT count(__ttita_fill_rows((SELECT number FROM __ttita_run), sent)) AS __ttita_fed
         FROM ({rows}) AS sent"""
 
 
@@ -118,15 +119,18 @@ def _with_fills(plan: Plan) -> str:
     """
     draws = plan.options.draws
     return f"""
-        SELECT *, __ttita_fills(
-            {plan.call.connection}, __ttita_run_number, CASE WHEN __ttita_has_gap THEN __ttita_position END, __ttita_draw
-        ) AS __ttita_fills
+        SELECT *, __ttita_fills(__ttita_run_number, {_result_row(plan, "__ttita_position")}) AS __ttita_fills
         FROM (
             SELECT __ttita_numbered.*, {f"unnest(range(1, {draws + 1}))" if draws else "1"} AS __ttita_draw
             FROM __ttita_numbered POSITIONAL JOIN __ttita_finished
             -- The join gives an empty source one row. Reading the count keeps DuckDB from skipping the work behind it.
             WHERE __ttita_position + coalesce(__ttita_fed, 0) IS NOT NULL
         )"""
+
+
+def _result_row(plan: Plan, position: str) -> str:
+    """One number for a position and a draw, which counts up as the rows stream out."""
+    return f"{position} * {plan.options.draws or 1} + __ttita_draw"
 
 
 def _part(target: Target, index: int, part: str) -> str:

@@ -4,12 +4,14 @@ import itertools
 import threading
 import time
 import warnings
+import weakref
 
 import numpy as np
 import pyarrow as pa
 
+from ..errors import TtitaError
 from ..table.values import to_mask
-from .batches import MOST_BATCH_CELLS, PARTS, as_structs, fill_rows, fill_type
+from .batches import MOST_BATCH_CELLS, as_structs, fill_rows, fill_type
 from .held_fills import HeldFills
 from .impute_query import impute_query
 from .plan import Plan
@@ -22,18 +24,22 @@ from .sessions import Call, find_session
 FIRST_BATCH_ROWS = 2_048
 QUICK_SECONDS = 0.4
 _run_numbers = itertools.count()
+_runs: "weakref.WeakValueDictionary[int, Run]" = weakref.WeakValueDictionary()  # their sessions keep them alive
 
 
 class Run:
     """One call of the table form. It takes rows from any of DuckDB's threads, in any order."""
 
-    def __init__(self, plan: Plan, total: int) -> None:
+    def __init__(self, plan: Plan, total: int, result_rows: int, unread: set["Run"]) -> None:
+        """`total` rows will be sent. The run stays among its session's `unread` until all `result_rows` are served."""
         self.plan, self.parts, self.total = plan, plan.parts(), total
         self.waiting: list[pa.Array] = []
         self.arrived = self.taken = self.done = 0
         self.batch_rows = self.release_at = FIRST_BATCH_ROWS
         self.lock, self.bar = threading.Lock(), ProgressBar()
-        self.held = HeldFills(fill_type(plan))
+        self.held = HeldFills(fill_type(plan), len(plan.targets))
+        self.unserved, self.unread = result_rows, unread
+        unread.add(self)
 
     def add(self, rows: pa.ChunkedArray) -> None:
         """Fills the rows that have waited, once they make a batch or the last row has come."""
@@ -48,22 +54,11 @@ class Run:
         for each in numbers:
             self._fill(ready.filter(draws == each) if len(numbers) > 1 else ready, int(each))
 
-    def fills_of(self, positions: pa.ChunkedArray, draws: np.ndarray) -> pa.Array:
-        """For each row, a struct in which each part is a list by target. Where the position is NULL, they are empty."""
-        has_gap, targets = to_mask(positions.is_valid()), len(self.plan.targets)
-        first_cells = self._first_cells(positions.drop_null().to_numpy(), draws[has_gap])
-        fills = self.held.take((first_cells[:, None] + np.arange(targets)).ravel())
-        offsets = pa.array(np.append(0, np.cumsum(has_gap) * targets).astype(np.int32))
-        lists = {
-            field.name: pa.ListArray.from_arrays(offsets, part)
-            for field, part in zip(fills.type, fills.flatten(), strict=True)
-        }
-        parts = [lists[name] if name in lists else pa.nulls(len(has_gap), pa.list_(PARTS[name])) for name in PARTS]
-        return pa.StructArray.from_arrays(parts, list(PARTS))
-
-    def _first_cells(self, positions: np.ndarray, draws: np.ndarray | int) -> np.ndarray:
-        """Cells are numbered by position, then draw and then target, which is the order in which DuckDB asks for them."""
-        return (positions * (self.plan.options.draws or 1) + draws - 1) * len(self.plan.targets)
+    def serve(self, rows: np.ndarray) -> pa.Array:
+        self.unserved -= len(rows)
+        if self.unserved <= 0:
+            self.unread.discard(self)
+        return self.held.of_rows(rows)
 
     def _take_whole_bundles(self) -> pa.Table:
         structs = pa.chunked_array(self.waiting)
@@ -88,13 +83,10 @@ class Run:
                 self.batch_rows = max(FIRST_BATCH_ROWS, min(2 * len(rows), MOST_BATCH_CELLS // len(self.plan.columns)))
             if self.done >= self.total:
                 self.bar.close()
-        first_cells = self._first_cells(rows["position"].to_numpy(), draw)
-        cells, fills = [], []
+        numbers = rows["result_row"].to_numpy()
         for i, target in enumerate(self.plan.targets):
             has_fill = np.flatnonzero(to_mask(filled[target.name].value.is_valid()))
-            cells.append(first_cells[has_fill] + i)
-            fills.append(as_structs(self.plan, target, filled[target.name], has_fill))
-        self.held.add(np.concatenate(cells), pa.concat_arrays(fills))
+            self.held.add(numbers[has_fill], i, as_structs(self.plan, target, filled[target.name], has_fill))
 
 
 def query_udf(calls: pa.ChunkedArray) -> pa.Array:
@@ -107,32 +99,30 @@ def number_run_udf(rows: pa.ChunkedArray) -> pa.Array:
 
 
 def begin_udf(
-    plans: pa.ChunkedArray,
-    queries: pa.ChunkedArray,
-    numbers: pa.ChunkedArray,
-    totals: pa.ChunkedArray,
-    new_gaps: pa.ChunkedArray,
-) -> pa.ChunkedArray:
-    plan = Plan.unpack(first(plans))
+    plans: pa.ChunkedArray, queries: pa.ChunkedArray, counts: pa.ChunkedArray, new_gaps: pa.ChunkedArray
+) -> pa.Array:
+    plan, (number, source_rows, sent_rows) = Plan.unpack(first(plans)), first(counts)
     warn_of_new_gaps(plan, dict(zip(plan.once_complete, first(new_gaps), strict=False)))
-    if total := first(totals):
-        find_session(plan.call.connection).enter(first(queries))[f"run {first(numbers)}"] = Run(plan, total)
-    return numbers
+    if sent_rows:
+        session, copies = find_session(plan.call.connection), plan.options.draws or 1
+        jobs = session.enter(first(queries))
+        jobs[f"run {number}"] = _runs[number] = Run(plan, sent_rows * copies, source_rows * copies, session.unread)
+    return pa.array([number], pa.int32())
 
 
-def fill_rows_udf(connections: pa.ChunkedArray, numbers: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
-    _find_run(connections, numbers).add(rows)
+def fill_rows_udf(numbers: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
+    _find_run(numbers).add(rows)
     return pa.nulls(len(rows), pa.bool_())
 
 
-def fills_udf(
-    connections: pa.ChunkedArray, numbers: pa.ChunkedArray, positions: pa.ChunkedArray, draws: pa.ChunkedArray
-) -> pa.Array:
-    return _find_run(connections, numbers).fills_of(positions, draws.to_numpy())
+def fills_udf(numbers: pa.ChunkedArray, rows: pa.ChunkedArray) -> pa.Array:
+    return _find_run(numbers).serve(rows.to_numpy())
 
 
-def _find_run(connections: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Run:
-    return find_session(first(connections)).jobs[f"run {first(numbers)}"]
+def _find_run(numbers: pa.ChunkedArray) -> Run:
+    if (run := _runs.get(first(numbers))) is None:
+        raise TtitaError("The fills of this query are gone. Keep its connection until every row has been fetched.")
+    return run
 
 
 def warn_of_new_gaps(plan: Plan, counts: dict[str, int]) -> None:

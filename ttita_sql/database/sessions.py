@@ -4,7 +4,9 @@ import itertools
 import json
 import threading
 import weakref
+from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -18,18 +20,22 @@ class Session:
     has_whole_source: bool = True  # false where each query sees one batch of a larger table
     query: int = -1
     jobs: dict[str, Any] = field(default_factory=dict)
+    unread: set[Any] = field(default_factory=set)  # the jobs whose results the caller is still to fetch
 
     def enter(self, query: int) -> dict[str, Any]:
         """The state of this query. What an earlier one left, by failing or being interrupted, is let go."""
         with _lock:
             if query != self.query:
                 self.query, self.jobs = query, {}
+                self.unread.clear()
             return self.jobs
 
 
 _sessions: dict[int, Session] = {}
 _lock = threading.Lock()
 _tokens = itertools.count(1)
+# An Arrow reader can outlive its connection. Nothing tells when it is dropped in turn, so only the newest few are served.
+_abandoned: deque[set[Any]] = deque(maxlen=4)
 
 
 def open_session(connection: duckdb.DuckDBPyConnection) -> int:
@@ -37,8 +43,13 @@ def open_session(connection: duckdb.DuckDBPyConnection) -> int:
         if session.connection() is connection:
             return token
     token = next(_tokens)
-    _sessions[token] = Session(weakref.ref(connection, lambda _: _sessions.pop(token, None)))
+    _sessions[token] = Session(weakref.ref(connection, partial(_close_session, token)))
     return token
+
+
+def _close_session(token: int, _connection: object) -> None:
+    if (session := _sessions.pop(token, None)) and session.unread:
+        _abandoned.append(session.unread)
 
 
 def find_session(token: int) -> Session:

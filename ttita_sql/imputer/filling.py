@@ -78,7 +78,9 @@ def _fill_part(part: Part, table: pa.Table, given: pa.Table, request: Request) -
 
     def keep(batch: Gaps, filler: Filler) -> None:
         for target, parts in filler.found.items():
-            found[target] += [(batch.rows[rows], filled) for rows, filled in parts]
+            found[target] += [
+                (batch.rows[rows], filled if options.details else filled.without_details()) for rows, filled in parts
+            ]
 
     size = estimated_batch_rows(model, part.targets)
     if _rules_go_first(model, asked, size):

@@ -27,6 +27,10 @@ class Filled(NamedTuple):
         nulls = pa.nulls(rows, arrow_type)
         return cls(nulls, pa.nulls(rows, pa.float64()), nulls, nulls, pa.nulls(rows, METHOD))
 
+    def without_details(self) -> "Filled":
+        nulls = pa.nulls(len(self.value))  # without a type, they take no memory
+        return Filled(self.value, nulls, nulls, nulls, nulls)
+
     def take(self, places: np.ndarray | pa.Array) -> "Filled":
         places = pa.array(places)
         return Filled(*(_take(array, places) for array in self))

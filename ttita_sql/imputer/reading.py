@@ -30,10 +30,11 @@ class Gaps(NamedTuple):
 
 
 def bind(table: pa.Table, name: str) -> pa.Array:
-    array = plain(table[require_input(name, table.column_names)])
-    if array.null_count == len(array) and not is_readable(array.type):
-        return pa.nulls(len(array), TEXT)
+    is_spelled_alike = table.schema.get_field_index(name) >= 0  # saves a search through all the names of a wide table
+    array = plain(table[name if is_spelled_alike else require_input(name, table.column_names)])
     if not is_readable(array.type):
+        if array.null_count == len(array):
+            return pa.nulls(len(array), TEXT)
         raise TtitaError(f"The model needs the column {name!r}, but cannot read its type here ({array.type}). Cast it.")
     return array
 
@@ -100,8 +101,7 @@ def batches(
         parts = [timeline.keep(numbers == number) for number in np.unique(numbers)]
         pieces = [(part.order, part) for part in parts]
     for rows, own_timeline in pieces:
-        places = pa.array(rows)
-        known = known_table(model.columns, {name: array.take(places) for name, array in arrays.items()})
+        known = known_table(model.columns, Table(arrays).part(rows).columns)
         yield Gaps(
             rows, Table(known.columns, own_timeline, model.series), {name: mask[rows] for name, mask in asked.items()}
         )

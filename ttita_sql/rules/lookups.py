@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..stored import Stored
 from ..table.table import Table
-from ..table.values import as_numbers, as_text, from_numbers, from_text, is_number, is_time
+from ..table.values import as_numbers, as_span, as_text, from_numbers, from_text, is_number, is_time, picked
 from .fingerprints import UNKNOWN, combined, fingerprints
 
 # A key whose rows disagree still answers if the dissent looks like dirt: one row in four or more, or a tenth of them.
@@ -26,7 +26,8 @@ class Evidence(NamedTuple):
     total: np.ndarray  # how many have any
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(self.value.take(rows), self.agreeing[rows], self.total[rows])
+        span = as_span(rows)
+        return Evidence(picked(self.value, rows), self.agreeing[span], self.total[span])
 
 
 AllEvidence = Mapping[tuple[str, ...], Evidence]  # by each lookup's name

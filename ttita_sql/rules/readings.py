@@ -82,4 +82,4 @@ def rounding_of(name: str, rounded: Collection[str]) -> float:
 
 
 def part_of_table(table: Table, names: Collection[str], rows: np.ndarray) -> Table:
-    return Table({name: table[name] for name in names}).take(rows)
+    return Table({name: table[name] for name in names}).part(rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .series import Series, Timeline
-from .values import to_mask
+from .values import as_span, to_mask
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,13 @@ class Table:
         """These rows alone, without their place in a series."""
         indexes = pa.array(rows)
         return Table({name: column.take(indexes) for name, column in self.columns.items()}, None, self.series)
+
+    def part(self, rows: np.ndarray) -> "Table":
+        """As `take`, for a short-lived table: rows that follow one another are not copied."""
+        span = as_span(rows)
+        if not isinstance(span, slice):
+            return self.take(rows)
+        return Table({name: column[span] for name, column in self.columns.items()}, None, self.series)
 
     def hiding(self, masks: Mapping[str, np.ndarray]) -> "Table":
         """The same rows, with NULL in the cells that each column's mask marks."""

@@ -45,6 +45,19 @@ def to_mask(array: pa.Array) -> np.ndarray:
     return np.array(array.fill_null(False) if array.null_count else array, dtype=bool)
 
 
+def as_span(rows: np.ndarray) -> np.ndarray | slice:
+    """Places that follow one another as a slice, which selects them without a copy. Others as they are."""
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows
+
+
+def picked(array: pa.Array, rows: np.ndarray) -> pa.Array:
+    """As `take`, but the result may share the array's memory."""
+    span = as_span(rows)
+    return array[span] if isinstance(span, slice) else array.take(rows)
+
+
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return to_mask(pc.match_substring_regex(texts, pattern))
 
