@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 from ..steps import Progress, Result, Steps
@@ -38,9 +40,20 @@ class ProgressBar:
 
 
 def _open_bar(seconds_passed: float) -> Any:
-    from tqdm import tqdm
-
     layout = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
     delay = max(1e-9, QUIET_SECONDS - seconds_passed)  # never 0, which would draw it before it has a label
     shared = {"total": 1, "leave": False, "miniters": 0, "smoothing": 0, "bar_format": layout}
-    return tqdm(delay=delay, mininterval=min(0.1, delay), **shared)
+    return _bar_class()(delay=delay, mininterval=min(0.1, delay), **shared)
+
+
+@cache
+def _bar_class() -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def refresh(self, nolock: bool = False, lock_args: object = None) -> None:
+            """tqdm's own keeps the lock if Ctrl-C comes while it draws, and the next bar then waits for ever."""
+            with nullcontext() if nolock else self.get_lock():
+                super().refresh(nolock=True)
+
+    return Bar
