@@ -1,9 +1,12 @@
 """The table form and views also fill from the source's own rows, and pass a series whole."""
 
+import gc
+
 import pytest
 from helpers import error_of, noise, one, rows
 
-from ttita_sql.database import imputing
+import ttita_sql
+from ttita_sql.database import held_fills, imputing
 from ttita_sql.database.names import quote
 from ttita_sql.imputer import filling
 
@@ -103,16 +106,17 @@ def test_a_time_of_day_keeps_its_zone(con):
         assert one(con, f"SELECT bool_and(opens::VARCHAR = (10 + x) || ':00:00+05:30') FROM {filled}")
 
 
-@pytest.mark.parametrize("source", ["t", "(SELECT x + 1 AS x, y FROM t)", "(SELECT x::INT AS x, y FROM t)"])
+@pytest.mark.parametrize("source", ["t", "later", "(SELECT x + 1 AS x, y FROM t)", "(SELECT x::INT AS x, y FROM t)"])
 def test_reading_ahead_changes_no_fill_and_saves_calls_of_the_model(con, monkeypatch, source):
     rows(con, f"""CREATE TABLE t AS SELECT 1000 * {noise("x")} AS x, if(i % 150 = 0, NULL, sin(x / 50) + {noise("e")}) AS y
                   FROM range(120000) r(i)""")  # fmt: skip
+    rows(con, "CREATE TABLE later AS SELECT y, x / 2 AS x, 'new' AS note FROM t")
     rows(con, f"WITH few AS (FROM t LIMIT 1000) FROM ttita_train('few', model := 't', {FAST})")
     expected = rows(con, f"WITH s AS (FROM {source}) SELECT y FROM ttita_impute('s', model := 't')")
     batches, fill = [], filling.fill
     monkeypatch.setattr(filling, "fill", lambda *given: batches.append(len(given[1])) or fill(*given))
     assert rows(con, f"SELECT ttita_impute('t', 'y', r) FROM {source} r") == expected
-    assert sum(batches) < 2 * 800 + 512 and (source != "t" or len(batches) < 15)
+    assert sum(batches) < 2 * 800 + 512 and (source not in ("t", "later") or len(batches) < 15)
 
 
 def walks(entities, days):
@@ -155,3 +159,67 @@ def test_a_found_series_takes_rows_that_do_not_fit_it(con):
         assert one(con, "SELECT count(level) FROM ttita_impute('t')") == 2003
     rows(con, "CALL ttita_materialize('t')")
     assert one(con, "SELECT count(level) FROM t_imputed") == one(con, f"SELECT count(#1) FROM ({scalar})") == 2003
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "FROM long",
+        "FROM stream",
+        "FROM long WHERE i < 100000 UNION ALL FROM long WHERE i >= 100000",
+        "SELECT * REPLACE (unnest([i]) AS i) FROM (FROM long ORDER BY -i) ORDER BY i",
+    ],
+    ids=["table", "stream", "union", "sorted"],
+)
+@pytest.mark.parametrize("keeps_order", [True, False])
+def test_many_rows_come_back_in_order_with_their_own_fills(con, monkeypatch, source, keeps_order):
+    """The table form has no final sort, and DuckDB plans each of these sources in another way."""
+    monkeypatch.setattr(held_fills, "BLOCK_CELLS", 5_000)
+    rows(
+        con,
+        f"""SET threads = 4;
+        CREATE TABLE long AS SELECT i, i % 97 AS code, if(hash(i) % 3 = 0, NULL, 'name ' || code) AS name FROM range(300000) r(i);
+        CREATE TABLE few AS SELECT code, name FROM long LIMIT 2000; CALL ttita_train('few', {FAST})""",
+    )
+    con.register("stream", con.table("long").to_arrow_table().to_reader(10_000))
+    rows(con, f"SET preserve_insertion_order = {keeps_order}")
+    rows(con, f"CREATE TABLE kept AS WITH source AS ({source}) FROM ttita_impute('source', model := 'few')")
+    assert one(con, "SELECT count(*) FROM kept WHERE i = rowid AND name = 'name ' || code") == 300_000
+
+
+def test_details_draws_and_added_periods_do_not_depend_on_how_fills_are_held(con, monkeypatch):
+    rows(con, f"CREATE TABLE t AS {walks(40, 150)}; CALL ttita_train('t', entity := 'site', period := 'day', {FAST})")
+    options = ["details := true", "details := true, draws := 3", "periods := ['2019-12-30']"]
+    whole = [rows(con, f"FROM ttita_impute('t', {each})") for each in options]
+    monkeypatch.setattr(held_fills, "BLOCK_CELLS", 700)
+    monkeypatch.setattr(held_fills, "FEWEST_BLOCK_ROWS", 1)
+    assert [rows(con, f"FROM ttita_impute('t', {each})") for each in options] == whole
+
+
+def test_rules_that_go_first_leave_the_same_fills(con, monkeypatch):
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT if({noise("c")} < 0.05, NULL, i % 97) AS code, {noise("x")} AS x,
+                   if({noise("m")} < 0.4, NULL, 'name ' || i % 97 % 11) AS name FROM range(3000) r(i);
+            CALL ttita_train('t', {FAST})""",
+    )
+    queries = ["FROM ttita_impute('t', details := true)", "FROM ttita_impute('t', draws := 2)"]
+    whole = [rows(con, sql) for sql in queries]
+    monkeypatch.setattr(filling, "_rules_go_first", lambda *_: True)
+    assert [rows(con, sql) for sql in queries] == whole
+
+
+def test_two_calls_on_one_source_keep_their_own_fills(line):
+    first, second = (f"FROM ttita_impute('line', draws := 1, seed := {seed})" for seed in (1, 2))
+    apart = rows(line, first) + rows(line, second)
+    assert rows(line, f"({first}) UNION ALL ({second})") == apart
+
+
+def test_a_reader_can_outlive_its_connection(orders):
+    cursor = orders.cursor()
+    ttita_sql.register(cursor)
+    many = "WITH many AS (SELECT orders.* FROM orders, range(1000)) SELECT price FROM ttita_impute('many', model := 'orders')"
+    reader = cursor.sql(many).to_arrow_reader(10_000)
+    del cursor
+    gc.collect()
+    assert sum(len(batch) - batch["price"].null_count for batch in reader) == 900_000

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..stored import Stored
 from ..table.table import Table
-from ..table.values import as_numbers, as_text, from_numbers, from_text, is_number, is_time
+from ..table.values import as_numbers, as_span, as_text, from_numbers, from_text, is_number, is_time, picked
 from .fingerprints import UNKNOWN, combined, fingerprints
 
 # A key whose rows disagree still answers if the dissent looks like dirt: one row in four or more, or a tenth of them.
@@ -26,7 +26,8 @@ class Evidence(NamedTuple):
     total: np.ndarray  # how many have any
 
     def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(self.value.take(rows), self.agreeing[rows], self.total[rows])
+        span = as_span(rows)
+        return Evidence(picked(self.value, rows), self.agreeing[span], self.total[span])
 
 
 AllEvidence = Mapping[tuple[str, ...], Evidence]  # by each lookup's name
@@ -118,17 +119,23 @@ class Lookup(Stored):
 
     def answer(self, table: Table, evidence: Evidence | None) -> tuple[pa.Array, np.ndarray]:
         """Each row's value or NULL, and its confidence. What the source's own rows say comes before what is stored."""
-        arrow_type = table[self.target].type
-        places = self.places(self.keys_of(table))
-        values = converted(self.values.take(places), arrow_type)
-        shares = as_numbers(pa.array(self.shares).take(places))
-        if evidence is not None:
-            has_rows = evidence.total > 0
-            settled = is_settled(evidence.agreeing, evidence.total, self.is_private)
-            own_values = pc.if_else(settled, converted(evidence.value, values.type), None)
-            own_shares = (evidence.agreeing / np.maximum(evidence.total, 1)).astype(np.float32)
-            values, shares = pc.if_else(has_rows, own_values, values), np.where(has_rows, own_shares, shares)
+        if evidence is None:
+            values, shares = self._stored_answer(table)
+            return values, shares * self.accuracy
+        settled = is_settled(evidence.agreeing, evidence.total, self.is_private)
+        shares = (evidence.agreeing / np.maximum(evidence.total, 1)).astype(np.float32).astype(np.float64)
+        lacks_rows = evidence.total == 0
+        stored, shares[lacks_rows] = self._stored_answer(table.take(np.flatnonzero(lacks_rows)))
+        values = converted(evidence.value, stored.type)
+        if not settled.all():
+            values = pc.replace_with_mask(pc.if_else(settled, values, None), pa.array(lacks_rows), stored)
         return values, shares * self.accuracy
+
+    def _stored_answer(self, table: Table) -> tuple[pa.Array, np.ndarray]:
+        places = self.places(self.keys_of(table))
+        return converted(self.values.take(places), table[self.target].type), as_numbers(
+            pa.array(self.shares).take(places)
+        )
 
 
 def _sizes(values: pa.Array) -> np.ndarray:
