@@ -355,8 +355,22 @@ LETTERS = Source(
     keep("letters", "reply IS NULL"),
 )
 
+# Related numbers without any text, some of them positive and skewed. Two late rows each have a slip in one cell.
+PARCELS = Source(
+    f"""
+    SELECT i AS id, {gappy("length", f"round(size * exp({bell('l')} / 10), 2)", 0.02)}, round(size * exp({bell("w")} / 10), 2) AS width,
+        round(tilt, 2) AS tilt, TIMESTAMP '2021-01-01' + to_hours({whole("s", 20000)}) AS sent, {pick("r", "air", "sea")} AS route,
+        {gappy("weight", f"round(size * size * exp(tilt / 4 + {bell('e')} / 5), 2)", 0.02)},
+        {gappy("class", f"if(size + tilt + {bell('c')} > 11, 'bulky', 'plain')", 0.02)}
+    FROM (SELECT i, 10 * exp({bell("z")}) AS size, 2 * {bell("t")} AS tilt FROM range(1250) r(i))""",
+    "target := ['length', 'weight', 'class']",
+    keep("parcels", "length IS NULL OR weight IS NULL OR class IS NULL")
+    + "INSERT INTO parcels (id, length, width, tilt) VALUES (2001, 4, 9, 0), (2002, 4, 15, 0), (2003, 900, 1, 40);",
+)
+
 SOURCES = {
     "mixed": MIXED,
+    "parcels": PARCELS,
     "many_labels": MANY_LABELS,
     "wide": WIDE,
     **GRID_TABLES,

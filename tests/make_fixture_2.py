@@ -25,6 +25,7 @@ from ttita_sql.imputer import competing
 from ttita_sql.imputer import training as imputer_training
 from ttita_sql.predictors import predictor_class
 from ttita_sql.predictors.language_model import predictor as language_model
+from ttita_sql.predictors.transformer.predictor import Transformer
 from ttita_sql.store.envelope import FORMAT
 from ttita_sql.store.schema import Blend
 
@@ -58,6 +59,8 @@ TRAININGS = {
     "mixed_ngrams": Training("mixed", ["ngrams"]),
     "mixed_neighbours": Training("mixed", ["neighbours"]),
     "mixed_transformer": network("mixed", 80, options="vocabulary: 128, read_tokens: 16"),
+    "parcels_trees": Training("parcels", ["trees"]),
+    "parcels_autoencoder": Training("parcels", ["autoencoder"], effort="normal"),
     "many_labels_neighbours": Training("many_labels", ["neighbours"]),
     "many_labels_transformer": network("many_labels", 40),
     "wide": network("wide", 10),
@@ -137,10 +140,10 @@ def storing_compactly():
 
     def finish_as_scored(task, outcome):
         finished = yield from finish_chosen(task, outcome)
-        weights = finished["transformer"].weights if "transformer" in finished else {}
-        for name, array in weights.items():
-            if array.dtype == np.float32:
-                weights[name] = (array.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
+        for weights in (each.weights for each in finished.values() if isinstance(each, Transformer)):
+            for name, array in weights.items():
+                if array.dtype == np.float32:
+                    weights[name] = (array.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)
         outcome.predictors.update(finished)
         return finished
 

@@ -294,9 +294,12 @@ class TestFormulas:
 
     def test_an_estimate_moves_until_it_divides_the_total(self):
         table = Table({each: orders()[each] for each in ("quantity", "price", "total")})
-        rows = make_table(quantity=pa.nulls(3, pa.int64()), price=[None, None, 1.0], total=[10.01, 9.0, None])
-        moved = rules_of(table).nearest_solvable(rows, "quantity", np.arange(3), np.array([6.0, 3.0, 6.0]), np.rint)
-        assert moved.tolist() == [7, 3, 6]
+        rows = make_table(
+            quantity=pa.nulls(4, pa.int64()), price=[None, None, 1.0, None], total=[10.01, 9.0, None, 51.77]
+        )
+        estimates = np.array([6.0, 3.0, 6.0, 100.0])
+        moved = rules_of(table).nearest_solvable(rows, "quantity", np.arange(4), estimates, lambda x, _: np.rint(x))
+        assert moved.tolist() == [7, 3, 6, 167]
 
 
 class TestBounds:

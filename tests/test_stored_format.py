@@ -78,7 +78,7 @@ def test_constants_that_the_fixtures_are_too_small_to_show_stay_as_they_are():
         "predictors.transformer.text.similarity:MAX_TERM_DONORS": 300,
         "predictors.transformer.text.subwords:MAX_PIECE_LENGTH": 16,
         "predictors.wording.wording:CELL_CHARACTERS": 2_000,
-        "predictors.wording.wording:DOUBT_COST": 0.5,
+        "predictors.wording.wording:DOUBT_COST": 0.05,
         "predictors.wording.wording:MIN_OVERLAP": 0.01,
         "rules.precision:ARITHMETIC_NOISE": 2**-50,
         "rules.precision:MOST_STEPS_IN_A_FLOAT": 2**43,

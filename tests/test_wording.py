@@ -65,6 +65,15 @@ def test_a_candidate_that_leaves_out_a_fact_scores_lower(wording):
     assert scores[0] > scores[1]
 
 
+def test_known_pairs_in_a_new_order_and_a_name_said_twice_are_odd():
+    texts = [f"{name} has a range of 20 and 4 out of 5." for name in ROWS["name"]]
+    wording = Wording.fit(strings(texts), {"name": strings(ROWS["name"])})
+    usual = "Alma has a range of 20 and 4 out of 5."
+    candidates = [usual, "Alma has a range of 5.", f"{usual} {usual}"]
+    oddities = wording.review(candidates, np.zeros(3, int), {"name": strings(["Alma"])}).oddities
+    assert oddities[0] == 0 < oddities[1:].min()
+
+
 def test_a_label_is_not_blamed_for_what_its_usual_companions_leave_out():
     """No known pub has a landmark, so no known pub's text says 'near'."""
     kinds, landmarks = ["pub", "cafe", "cafe"] * 100, [None, None, "Mill"] * 100

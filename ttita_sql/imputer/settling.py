@@ -1,7 +1,6 @@
 """From an estimate to a fill: its bounds, its best guess or draw, its grid, and then how sure it is."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +61,10 @@ class Cells:
         numbers = self._pick(estimate.within(low, high))
         numbers = grid.round(numbers, low, high) if self.options.rounded else numbers
         if self.options.rounded and grid.is_plain:  # a quantity must divide its total, if the price is to follow
-            on_grid = partial(grid.round, low=low, high=high)
+
+            def on_grid(candidates: np.ndarray, places: np.ndarray) -> np.ndarray:
+                return grid.round(candidates, low[places], high[places])
+
             numbers = self.model.rules.nearest_solvable(self.completed, self.target, self.rows, numbers, on_grid)
         values = pc.coalesce(self.implied, grid.values(numbers, self.implied.type, self.options.rounded, low, high))
         if not self.options.needs_confidence:

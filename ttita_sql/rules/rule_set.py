@@ -1,6 +1,6 @@
 """All the rules of one model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -91,11 +91,11 @@ class Rules(Stored):
         target: str,
         rows: np.ndarray,
         numbers: np.ndarray,
-        on_grid: Callable[[np.ndarray], np.ndarray],
+        on_grid: nudging.OnGrid,
     ) -> np.ndarray:
         """These estimates, each moved as little as it takes for its formulas to have a solution for the last gap.
 
-        `on_grid` rounds one number for each of the rows to a value that the cell may have.
+        `on_grid` rounds numbers to values that their cells may have, given each one's place among the rows.
         """
         for clause in self._clauses:
             equation = clause.conditions[0]

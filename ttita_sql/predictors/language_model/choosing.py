@@ -84,7 +84,7 @@ def choose(found: Sequence[Found], sources: Sources, writer: Writer, is_draw: bo
                 odds[place],
                 _mean_log_chance(own),
                 log1p(lengths[place]),
-                log1p(review.new_pairs[place]),
+                log1p(review.oddities[place]),
             ],
         )
         for place, own in zip(kept, found, strict=True)

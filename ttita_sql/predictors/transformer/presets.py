@@ -14,6 +14,7 @@ from .recipe import Optimization, Reading, Recipe
 ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
 USUAL_COLUMNS = 24
 FULL_BATCH_ROWS = 8_000
+FEW_TEXTS = range(300, 1_500)
 
 
 class Effort(NamedTuple):
@@ -74,7 +75,7 @@ def _auto() -> Preset:
         epochs=25,
         learning_rate=4e-3,
         weight_decay=0.3,
-        work=62,
+        work=76,
         min_steps=200,
     )
     cells = Recipe(
@@ -140,8 +141,23 @@ def choose_recipe(task: Task, writes_text: bool, is_dense: bool) -> Recipe:
     recipe = PRESETS[options.preset].recipe(job, options.effort)
     if is_dense:
         recipe = _sized_to_table(recipe, len(task.table), len(task.columns))
+    elif _has_few_texts(task):
+        recipe = _for_few_texts(recipe)
     recipe = replace(recipe, work=recipe.work and recipe.work * task.budget, max_steps=recipe.max_steps * task.budget)
     return recipe.with_options(options.options)
+
+
+def _has_few_texts(task: Task) -> bool:
+    """Only of targets that the user named, since a table's stray text column is not worth twice the time."""
+    if task.options.preset == "paper" or task.options.effort == "fast" or task.options.target is None:
+        return False
+    counts = [int(task.table.is_known(name).sum()) for name in task.targets if task.columns[name].kind == "text"]
+    return max(counts, default=0) in FEW_TEXTS
+
+
+def _for_few_texts(recipe: Recipe) -> Recipe:
+    """Held back harder, the network can train for longer before it learns the texts by heart."""
+    return replace(recipe, architecture=replace(recipe.architecture, dropout=0.3), weight_decay=0.6, min_steps=400)
 
 
 def _sized_to_table(recipe: Recipe, rows: int, columns: int) -> Recipe:

@@ -17,7 +17,7 @@ HANDOVER_RATE = 0.4  # the share of the learning rate with which the held-out ro
 # A recipe's epochs are for a table of this many rows. A larger one bears more before it overfits, by this power.
 USUAL_ROWS, EPOCHS_GROWTH = 5_000, 0.3
 # A recipe's work is for texts of this many tokens. Longer ones have more to learn, and get up to this many times more.
-USUAL_TOKENS, MAX_WORK_FACTOR = 12.5, 3.5
+USUAL_TOKENS, MAX_WORK_FACTOR = 14, 2.8
 # Too few steps hurt more than noisy ones. So batches shrink until the work pays for this many steps,
 STEPS_FOR_WORK = 2_000
 # and, though not below SMALL_BATCH, until the epochs take this many.

@@ -18,8 +18,8 @@ from ...stored import Stored
 from ...table.garbling import spelled_words
 from .wording import row_texts
 
-MAX_TEXTS = 20_000
-TEXTS_PER_FEATURE, FEATURE_RANGE = 10, (600, 1_600)
+MAX_TEXTS = 40_000
+TEXTS_PER_FEATURE, FEATURE_RANGE = 10, (600, 2_000)
 MAX_USES = 400
 MIN_ROWS = 3  # that have a feature or a use
 PENALTIES = 4.0 ** np.arange(8)  # each use gets the one with the least error in generalized cross-validation

@@ -22,11 +22,14 @@ CELL_CHARACTERS = 2_000  # no model reads further into a cell
 # These are in the units of `Review.score`. One fault outweighs nearly any difference in overlap between candidates.
 # The others are about the highest that cost little overlap on four tables of about 1,000 texts.
 FAULT_COST = 1.0
-NEW_PAIR_COST = 0.12
-DOUBT_COST = 0.1
-RECOVERY_WEIGHT = 0.005
+ODDITY_COST = 0.12
+DOUBT_COST = 0.05
+RECOVERY_WEIGHT = 0.003
 MIN_OVERLAP = 0.01
 SHORT_TEXT_TERMS = 4
+# Three terms in a new order, as in 'price range of 5 out of 5', are a bad sign only where most real triples recur.
+LEAST_RECURRING_TRIPLES = 0.6
+NEW_TRIPLE, REPEATED_WORD = 0.4, 2  # as oddities, of which a new pair is one
 _COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
 
 
@@ -34,15 +37,15 @@ class Review(NamedTuple):
     """The verdict on each candidate."""
 
     faults: np.ndarray  # words from nowhere, broken usage, and labels of other rows
-    # Neighbouring terms that neither the known texts nor the row have side by side. A long text is counted by its share
-    # of them in SHORT_TEXT_TERMS, or else the shortest candidate would always win.
-    new_pairs: np.ndarray
+    # Runs of two or three terms that neither the known texts nor the row have, and the row's words said twice.
+    # A long text is counted by its share of them in SHORT_TEXT_TERMS, or else the shortest candidate would always win.
+    oddities: np.ndarray
     recovery: np.ndarray  # the log-probability with which the row's labels are recovered from it
     doubt: np.ndarray  # how strongly it speaks against them
 
     def score(self, expected_overlap: np.ndarray) -> np.ndarray:
         """The candidate of a row with the highest score is the one to keep."""
-        costs = FAULT_COST * self.faults + NEW_PAIR_COST * self.new_pairs + DOUBT_COST * self.doubt
+        costs = FAULT_COST * self.faults + ODDITY_COST * self.oddities + DOUBT_COST * self.doubt
         return np.asarray(np.log(expected_overlap + MIN_OVERLAP) + RECOVERY_WEIGHT * self.recovery - costs)
 
 
@@ -58,8 +61,18 @@ def _pairs(text: str) -> list[tuple[str, str]]:
     return list(pairwise([STOP, *terms(text)]))
 
 
-def _checksum(pair: tuple[str, str]) -> int:
-    return crc32(" ".join(pair).encode())
+def _triples(pairs: list[tuple[str, str]]) -> list[tuple[str, str, str]]:
+    return [(*first, second[1]) for first, second in pairwise(pairs)]
+
+
+def _checksum(run: tuple[str, ...]) -> int:
+    return crc32(" ".join(run).encode())
+
+
+def _recurring_triples(pairs_by_text: list[list[tuple[str, str]]]) -> np.ndarray | None:
+    checksums = np.array([_checksum(each) for pairs in pairs_by_text for each in _triples(pairs)], np.uint32)
+    distinct, counts = np.unique(checksums, return_counts=True)
+    return distinct if counts[counts > 1].sum() > LEAST_RECURRING_TRIPLES * len(checksums) else None
 
 
 class Claims(NamedTuple):
@@ -69,6 +82,7 @@ class Claims(NamedTuple):
     words: set[str]
     labels: list[str]
     pairs: list[tuple[str, str]]
+    oddities: float  # those that no row could explain
     terms: int
 
 
@@ -87,9 +101,9 @@ class Row:
             [each for each in (*claims.words, *claims.labels) if f" {each} " not in self.spaced_words]
         )
 
-    def new_pairs(self, claims: Claims) -> float:
-        count = len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
-        return count * SHORT_TEXT_TERMS / max(SHORT_TEXT_TERMS, claims.terms)
+    def oddities(self, claims: Claims) -> float:
+        new_pairs = len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
+        return (new_pairs + claims.oddities) * SHORT_TEXT_TERMS / max(SHORT_TEXT_TERMS, claims.terms)
 
 
 class Wording(Stored):
@@ -99,6 +113,7 @@ class Wording(Stored):
     lexicon: list[str] | None
     bound_labels: list[str]
     pairs: np.ndarray  # the CRC-32 of each pair of neighbouring terms in the known texts
+    triples: np.ndarray | None = None  # the same of three terms, if most of them recur
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
@@ -109,8 +124,10 @@ class Wording(Stored):
         known, held = texts.to_pylist(), row_texts(list(cells.values()), len(rows))
         readers = Readers.fit(known, cells)
         labels = bound_labels(chain.from_iterable(reader.labels for reader in readers.readers), known, held)
-        pairs = np.unique(np.array([_checksum(pair) for text in studied(texts) for pair in _pairs(text)], np.uint32))
-        return cls(Usage.fit(texts, cells.values()), readers, free_words(known, held), labels, pairs)
+        pairs_by_text = [_pairs(text) for text in studied(texts)]
+        pairs = np.unique(np.array([_checksum(pair) for each in pairs_by_text for pair in each], np.uint32))
+        usage, lexicon = Usage.fit(texts, cells.values()), free_words(known, held)
+        return cls(usage, readers, lexicon, labels, pairs, _recurring_triples(pairs_by_text))
 
     @cached_property
     def _lexicon(self) -> frozenset[str]:
@@ -119,6 +136,10 @@ class Wording(Stored):
     @cached_property
     def _known_pairs(self) -> frozenset[int]:
         return frozenset(self.pairs.tolist())
+
+    @cached_property
+    def _known_triples(self) -> frozenset[int]:
+        return frozenset(() if self.triples is None else self.triples.tolist())
 
     @cached_property
     def _find_labels(self) -> Callable[[str], list[str]]:
@@ -149,13 +170,16 @@ class Wording(Stored):
         claims = {text: self._claims(text) for text in set(texts)}
         candidates = [(held[row], claims[text]) for row, text in zip(rows.tolist(), texts, strict=True)]
         faults = np.array([row.faults(claimed) for row, claimed in candidates], np.int64)
-        new_pairs = np.array([row.new_pairs(claimed) for row, claimed in candidates])
+        oddities = np.array([row.oddities(claimed) for row, claimed in candidates])
         recovery = self.readers.recover(texts, rows, cells)
-        return Review(faults + recovery.contradictions, new_pairs, recovery.log_chance, recovery.doubt)
+        return Review(faults + recovery.contradictions, oddities, recovery.log_chance, recovery.doubt)
 
     def _claims(self, text: str) -> Claims:
-        pairs = _pairs(text)
+        pairs, words = _pairs(text), self.words_to_support(text)
         unseen = [pair for pair in pairs if _checksum(pair) not in self._known_pairs]
-        return Claims(
-            self.usage.faults(text), self.words_to_support(text), self._find_labels(text), unseen, len(pairs) - 1
-        )
+        names = [word for word in spelled_words(text) if word in words and not has_digit(word)] if words else []
+        oddities: float = REPEATED_WORD * (len(names) - len(set(names)))
+        if self._known_triples:
+            of_seen_pairs = [each for each in _triples(pairs) if each[:2] not in unseen and each[1:] not in unseen]
+            oddities += NEW_TRIPLE * len([each for each in of_seen_pairs if _checksum(each) not in self._known_triples])
+        return Claims(self.usage.faults(text), words, self._find_labels(text), unseen, oddities, len(pairs) - 1)

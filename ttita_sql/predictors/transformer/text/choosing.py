@@ -33,7 +33,7 @@ class Drafts(NamedTuple):
 
 class Choice(NamedTuple):
     texts: np.ndarray  # [rows] of strings
-    signals: np.ndarray  # those of `Ranked`, and for a reviewed text two opinions of its overlap, and its new pairs
+    signals: np.ndarray  # those of `Ranked`, and for a reviewed text two opinions of its overlap, and its oddities
     faults: np.ndarray
 
     def improved(self, places: np.ndarray, second: "Choice") -> "Choice":
@@ -95,7 +95,7 @@ def _choose_among(
         order = np.lexsort((-np.log(luck) / pool.shares, review.faults, pool.owners))
     kept = order[firsts]
     opinions = [log_odds(each, 1e-2) for each in (pool.overlaps, second_opinion)]
-    signals = np.column_stack([pool.signals, *opinions, np.log1p(review.new_pairs)])
+    signals = np.column_stack([pool.signals, *opinions, np.log1p(review.oddities)])
     return Choice(pool.texts[kept], signals[kept], review.faults[kept])
 
 

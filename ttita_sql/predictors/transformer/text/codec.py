@@ -46,6 +46,7 @@ class TextCodec(Stored, tag="text"):
     wording: Wording | None = None
     grammar: Grammar | None = None
     candidate_share: float = 1  # the candidates that the network writes, as a multiple of those that an effort asks for
+    least_floor: float = 0  # see `Search.floor`
     word_model: WordModel | None = None  # also None where lookalikes give the second opinion
 
     @classmethod

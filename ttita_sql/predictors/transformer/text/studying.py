@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from ...base import Task
 from ...wording import Wording, WordModel
+from ...wording.word_model import MAX_TEXTS
+from ...wording.wording import MAX_TEXTS as STUDIED_TEXTS
 from ..layout import EncodedColumn, Layout
 from ..number import NumberCodec
 from ..recipe import Reading
@@ -15,7 +17,9 @@ from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_
 CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more added little on product titles
 # A column with this many known texts gets the candidates that an effort asks for. With fewer, the network has more to
 # make up for, and the table has fewer gaps as a rule. With more, few candidates are enough and speed matters most.
-USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.3, 3)
+USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.35, 3)
+# A word model looks for its words among likely texts. From 0.08 to 0.15 the overlap was best on four tables.
+FLOOR_BESIDE_WORD_MODEL = 0.11
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
 
@@ -51,15 +55,17 @@ def _comparison(layout: Layout) -> Comparison:
 
 def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.ndarray) -> TextCodec:
     assert layout.tokenizer is not None and isinstance(column.codec, TextCodec)
-    known = known_texts(task, column.name, among)
+    known = known_texts(task, column.name, among, MAX_TEXTS)
     texts, cells = (
         known[column.name],
         {each.name: known[each.name] for each in layout.columns if each.name != column.name},
     )
     wording = Wording.fit(texts, cells)
-    grammar = Grammar.fit(wording, layout.tokenizer, layout.tokenizer.encode(texts, MAX_WRITTEN_TOKENS))
+    grammar = Grammar.fit(wording, layout.tokenizer, layout.tokenizer.encode(texts[:STUDIED_TEXTS], MAX_WRITTEN_TOKENS))
     codec = replace(column.codec, wording=wording, grammar=grammar)
     if column.lookalikes is not None:  # they are a second opinion already
         return replace(codec, candidate_share=CANDIDATES_BESIDE_LOOKALIKES)
     share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
-    return replace(codec, candidate_share=share, word_model=WordModel.fit(texts, cells))
+    return replace(
+        codec, candidate_share=share, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells)
+    )

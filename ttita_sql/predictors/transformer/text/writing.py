@@ -67,9 +67,8 @@ def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Sea
 def _scaled_search(candidates: int, codec: TextCodec) -> Search:
     scaled = round(candidates * (SHORT_TOKENS / max(1, codec.mean_tokens)) ** CANDIDATE_DECAY)
     count = min(candidates, max(candidates // 5, MIN_CANDIDATES, scaled))
-    return (
-        Search(count, float(np.clip(codec.mean_tokens * FLOOR_PER_TOKEN, *FLOOR_RANGE)), True) if count > 1 else GREEDY
-    )
+    floor = max(codec.least_floor, float(np.clip(codec.mean_tokens * FLOOR_PER_TOKEN, *FLOOR_RANGE)))
+    return Search(count, floor, True) if count > 1 else GREEDY
 
 
 def write_texts(network: Network, cells: Cells, job: Job, search: Search) -> Steps[tuple[pa.Array, np.ndarray]]:
