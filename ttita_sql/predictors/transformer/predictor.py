@@ -12,7 +12,7 @@ from ..estimates import Estimate
 from ..posterior import Posterior
 from .layout import Layout
 from .network.shapes import Architecture
-from .recipe import HYPERPARAMETERS
+from .recipe import sets_hyperparameters
 
 if TYPE_CHECKING:
     import torch
@@ -88,7 +88,7 @@ class Autoencoder(Transformer):
 
 
 def _is_asked_for(task: Task) -> bool:
-    return task.options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in task.options.options)
+    return task.options.preset == "paper" or sets_hyperparameters(task.options.options)
 
 
 def _has_text(task: Task) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base import Task
 from .network.shapes import Architecture
-from .recipe import Optimization, Reading, Recipe
+from .recipe import Optimization, Reading, Recipe, sets_hyperparameters
 
 # These size the autoencoder, and were tuned on the mixed tables of benchmarks/tables.toml.
 ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
@@ -142,22 +142,29 @@ def choose_recipe(task: Task, writes_text: bool, is_dense: bool) -> Recipe:
     if is_dense:
         recipe = _sized_to_table(recipe, len(task.table), len(task.columns))
     elif _has_few_texts(task):
-        recipe = _for_few_texts(recipe)
+        recipe = _for_few_texts(recipe, is_named=options.target is not None)
     recipe = replace(recipe, work=recipe.work and recipe.work * task.budget, max_steps=recipe.max_steps * task.budget)
     return recipe.with_options(options.options)
 
 
 def _has_few_texts(task: Task) -> bool:
-    """Only of targets that the user named, since a table's stray text column is not worth twice the time."""
-    if task.options.preset == "paper" or task.options.effort == "fast" or task.options.target is None:
+    if task.options.preset == "paper" or task.options.effort == "fast" or sets_hyperparameters(task.options.options):
         return False
     counts = [int(task.table.is_known(name).sum()) for name in task.targets if task.columns[name].kind == "text"]
     return max(counts, default=0) in FEW_TEXTS
 
 
-def _for_few_texts(recipe: Recipe) -> Recipe:
-    """Held back harder, the network can train for longer before it learns the texts by heart."""
-    return replace(recipe, architecture=replace(recipe.architecture, dropout=0.3), weight_decay=0.6, min_steps=400)
+def _for_few_texts(recipe: Recipe, is_named: bool) -> Recipe:
+    """A target that the user named is worth more time than a table's stray text column.
+
+    Held back harder, the network can train for longer before it learns the texts by heart. A short training on so few
+    texts has no use for the full width.
+    """
+    sizes = recipe.architecture
+    if is_named:
+        return replace(recipe, architecture=replace(sizes, dropout=0.3), weight_decay=0.6, min_steps=400)
+    narrower = replace(sizes, width=sizes.width * 3 // 4, feed_forward=sizes.feed_forward * 3 // 4)
+    return replace(recipe, architecture=narrower, optimization=replace(recipe.optimization, checks=8))
 
 
 def _sized_to_table(recipe: Recipe, rows: int, columns: int) -> Recipe:

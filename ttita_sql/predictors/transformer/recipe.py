@@ -31,6 +31,10 @@ HYPERPARAMETERS: dict[str, ValueType] = {
 }
 
 
+def sets_hyperparameters(given: Mapping[str, Any]) -> bool:
+    return any(name.lower() in HYPERPARAMETERS for name in given)
+
+
 @dataclass(frozen=True)
 class Optimization:
     """How the weights are fitted. The defaults are plain Adam at a constant rate, checked after each epoch."""
