@@ -162,7 +162,7 @@ def _for_few_texts(recipe: Recipe, is_named: bool) -> Recipe:
     """
     sizes = recipe.architecture
     if is_named:
-        return replace(recipe, architecture=replace(sizes, dropout=0.3), weight_decay=0.6, min_steps=400)
+        return replace(recipe, architecture=replace(sizes, dropout=0.3), batch_size=48, weight_decay=0.6, min_steps=400)
     narrower = replace(sizes, width=sizes.width * 3 // 4, feed_forward=sizes.feed_forward * 3 // 4)
     return replace(recipe, architecture=narrower, optimization=replace(recipe.optimization, checks=8))
 

@@ -27,9 +27,9 @@ DOUBT_COST = 0.05
 RECOVERY_WEIGHT = 0.003
 MIN_OVERLAP = 0.01
 SHORT_TEXT_TERMS = 4
-# Three terms in a new order, as in 'price range of 5 out of 5', are a bad sign only where most real triples recur.
+# Three terms in a new order, as in 'price range of 5 out of 5', are a bad sign where most real triples recur.
 LEAST_RECURRING_TRIPLES = 0.6
-NEW_TRIPLE, REPEATED_WORD = 0.4, 2  # as oddities, of which a new pair is one
+NEW_TRIPLE, REPEATED_WORD = 0.7, 2  # as oddities, of which a new pair is one
 _COMPOUND = re.compile(f" ?{LETTER}+(?:[-.,/]{LETTER}+)*")
 
 
@@ -69,10 +69,11 @@ def _checksum(run: tuple[str, ...]) -> int:
     return crc32(" ".join(run).encode())
 
 
-def _recurring_triples(pairs_by_text: list[list[tuple[str, str]]]) -> np.ndarray | None:
+def _triple_checksums(pairs_by_text: list[list[tuple[str, str]]], only_if_recurring: bool) -> np.ndarray | None:
     checksums = np.array([_checksum(each) for pairs in pairs_by_text for each in _triples(pairs)], np.uint32)
     distinct, counts = np.unique(checksums, return_counts=True)
-    return distinct if counts[counts > 1].sum() > LEAST_RECURRING_TRIPLES * len(checksums) else None
+    do_recur = counts[counts > 1].sum() > LEAST_RECURRING_TRIPLES * len(checksums)
+    return distinct if do_recur or not only_if_recurring else None
 
 
 class Claims(NamedTuple):
@@ -82,7 +83,8 @@ class Claims(NamedTuple):
     words: set[str]
     labels: list[str]
     pairs: list[tuple[str, str]]
-    oddities: float  # those that no row could explain
+    triples: list[tuple[str, str, str]]
+    repeats: int  # of words that must come from the row
     terms: int
 
 
@@ -103,7 +105,9 @@ class Row:
 
     def oddities(self, claims: Claims) -> float:
         new_pairs = len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
-        return (new_pairs + claims.oddities) * SHORT_TEXT_TERMS / max(SHORT_TEXT_TERMS, claims.terms)
+        new_triples = len([triple for triple in claims.triples if " ".join(triple) not in self.text])
+        count = new_pairs + NEW_TRIPLE * new_triples + REPEATED_WORD * claims.repeats
+        return count * SHORT_TEXT_TERMS / max(SHORT_TEXT_TERMS, claims.terms)
 
 
 class Wording(Stored):
@@ -113,11 +117,14 @@ class Wording(Stored):
     lexicon: list[str] | None
     bound_labels: list[str]
     pairs: np.ndarray  # the CRC-32 of each pair of neighbouring terms in the known texts
-    triples: np.ndarray | None = None  # the same of three terms, if most of them recur
+    triples: np.ndarray | None = None  # the same of three terms, where a new one is a bad sign
 
     @classmethod
-    def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
-        """`cells` are the other columns of the same rows, which should come in random order. NULL texts are skipped."""
+    def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array], is_fluent: bool = True) -> Self:
+        """`cells` are the other columns of the same rows, which should come in random order. NULL texts are skipped.
+
+        A writer that is not fluent cannot be trusted to put even three words in a new order.
+        """
         rows = np.flatnonzero(to_mask(texts.is_valid()))[:MAX_TEXTS]
         texts = pc.utf8_slice_codeunits(as_text(texts.take(rows)), 0, TEXT_CHARACTERS)
         cells = {name: array.take(rows) for name, array in cells.items()}
@@ -127,7 +134,9 @@ class Wording(Stored):
         pairs_by_text = [_pairs(text) for text in studied(texts)]
         pairs = np.unique(np.array([_checksum(pair) for each in pairs_by_text for pair in each], np.uint32))
         usage, lexicon = Usage.fit(texts, cells.values()), free_words(known, held)
-        return cls(usage, readers, lexicon, labels, pairs, _recurring_triples(pairs_by_text))
+        return cls(
+            usage, readers, lexicon, labels, pairs, _triple_checksums(pairs_by_text, only_if_recurring=is_fluent)
+        )
 
     @cached_property
     def _lexicon(self) -> frozenset[str]:
@@ -178,8 +187,9 @@ class Wording(Stored):
         pairs, words = _pairs(text), self.words_to_support(text)
         unseen = [pair for pair in pairs if _checksum(pair) not in self._known_pairs]
         names = [word for word in spelled_words(text) if word in words and not has_digit(word)] if words else []
-        oddities: float = REPEATED_WORD * (len(names) - len(set(names)))
-        if self._known_triples:
-            of_seen_pairs = [each for each in _triples(pairs) if each[:2] not in unseen and each[1:] not in unseen]
-            oddities += NEW_TRIPLE * len([each for each in of_seen_pairs if _checksum(each) not in self._known_triples])
-        return Claims(self.usage.faults(text), words, self._find_labels(text), unseen, oddities, len(pairs) - 1)
+        of_known_pairs = [each for each in _triples(pairs) if each[:2] not in unseen and each[1:] not in unseen]
+        triples = [
+            each for each in of_known_pairs if self._known_triples and _checksum(each) not in self._known_triples
+        ]
+        faults, repeats = self.usage.faults(text), len(names) - len(set(names))
+        return Claims(faults, words, self._find_labels(text), unseen, triples, repeats, len(pairs) - 1)

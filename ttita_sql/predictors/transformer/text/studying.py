@@ -20,6 +20,7 @@ CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more ad
 USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.35, 3)
 # A word model looks for its words among likely texts. From 0.08 to 0.15 the overlap was best on four tables.
 FLOOR_BESIDE_WORD_MODEL = 0.11
+FLUENT_TEXTS = 3_000  # a network that learned from fewer writes 'Great for jacket'
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
 
@@ -60,7 +61,7 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
         known[column.name],
         {each.name: known[each.name] for each in layout.columns if each.name != column.name},
     )
-    wording = Wording.fit(texts, cells)
+    wording = Wording.fit(texts, cells, is_fluent=len(texts) >= FLUENT_TEXTS or column.lookalikes is not None)
     grammar = Grammar.fit(wording, layout.tokenizer, layout.tokenizer.encode(texts[:STUDIED_TEXTS], MAX_WRITTEN_TOKENS))
     codec = replace(column.codec, wording=wording, grammar=grammar)
     if column.lookalikes is not None:  # they are a second opinion already
