@@ -115,12 +115,13 @@ def _group_labels(lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int, start: Start) -> Boosting:
-    """Small steps where there is time for many, and small trees for few rows or a noisy target.
+    """Small steps where there is time for many, and small trees for few rows or a noisy number.
 
     It reads no clock, so training repeats.
     """
     effort, rows = EFFORTS[lesson.options.effort], len(matrix)
-    signal = 1 if start.has_guess else float(np.clip(sum(lesson.relevance.values()), LEAST_SIGNAL, 1))
+    may_be_noisy = lesson.target.is_numeric and not start.has_guess
+    signal = float(np.clip(sum(lesson.relevance.values()), LEAST_SIGNAL, 1)) if may_be_noisy else 1
     leaves = int(np.clip(np.sqrt(rows * signal) / 4, 4, effort.leaves))
     tree_seconds = TREE_SECONDS * (0.15 + leaves / 36) + CELL_SECONDS * matrix.size
     # A target of many labels takes more than its share, as early stopping ends most others before their time.
