@@ -14,7 +14,7 @@ from .workers import run_batches
 
 BATCH_TOKENS = 8_192
 DENSE_ROW_TOKENS = 4  # what a row costs the dense encoder
-TILE = 32
+TILE = 32  # rows. Batches are padded to a multiple of this.
 BATCH_PROBABILITIES = 2**22
 
 

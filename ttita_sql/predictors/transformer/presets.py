@@ -14,7 +14,8 @@ from .recipe import Optimization, Reading, Recipe, sets_hyperparameters
 ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
 USUAL_COLUMNS = 24
 FULL_BATCH_ROWS = 8_000
-FEW_TEXTS = range(300, 1_500)
+
+FEW_TEXTS = range(300, 1_500)  # a column with this many known texts gets the recipe of `_for_few_texts`
 
 
 class Effort(NamedTuple):
@@ -26,9 +27,8 @@ class Effort(NamedTuple):
 
 
 class Preset(NamedTuple):
-    recipes: dict[
-        str, Recipe
-    ]  # by job: 'dense' for the autoencoder, 'text' if any target is text, else 'panel' or 'cells'
+    # By job: 'dense' for the autoencoder, 'text' if any target is text, and else 'panel' or 'cells'.
+    recipes: dict[str, Recipe]
     efforts: Mapping[str, Effort]  # one that is not listed changes nothing
 
     def recipe(self, job: str, effort: str) -> Recipe:

@@ -187,9 +187,11 @@ class Wording(Stored):
         pairs, words = _pairs(text), self.words_to_support(text)
         unseen = [pair for pair in pairs if _checksum(pair) not in self._known_pairs]
         names = [word for word in spelled_words(text) if word in words and not has_digit(word)] if words else []
-        of_known_pairs = [each for each in _triples(pairs) if each[:2] not in unseen and each[1:] not in unseen]
         triples = [
-            each for each in of_known_pairs if self._known_triples and _checksum(each) not in self._known_triples
+            triple
+            for triple in (_triples(pairs) if self._known_triples else [])
+            # A triple with a new pair in it has been counted already.
+            if triple[:2] not in unseen and triple[1:] not in unseen and _checksum(triple) not in self._known_triples
         ]
         faults, repeats = self.usage.faults(text), len(names) - len(set(names))
         return Claims(faults, words, self._find_labels(text), unseen, triples, repeats, len(pairs) - 1)

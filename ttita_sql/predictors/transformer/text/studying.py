@@ -57,10 +57,8 @@ def _comparison(layout: Layout) -> Comparison:
 def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.ndarray) -> TextCodec:
     assert layout.tokenizer is not None and isinstance(column.codec, TextCodec)
     known = known_texts(task, column.name, among, MAX_TEXTS)
-    texts, cells = (
-        known[column.name],
-        {each.name: known[each.name] for each in layout.columns if each.name != column.name},
-    )
+    texts = known[column.name]
+    cells = {each.name: known[each.name] for each in layout.columns if each.name != column.name}
     wording = Wording.fit(texts, cells, is_fluent=len(texts) >= FLUENT_TEXTS or column.lookalikes is not None)
     grammar = Grammar.fit(wording, layout.tokenizer, layout.tokenizer.encode(texts[:STUDIED_TEXTS], MAX_WRITTEN_TOKENS))
     codec = replace(column.codec, wording=wording, grammar=grammar)
