@@ -8,7 +8,6 @@ import pytest
 from helpers import UNTRAINED, noise, one, pick, rows
 
 import ttita_sql
-from ttita_sql.predictors.transformer.text.spans import Outlines
 from ttita_sql.predictors.transformer.text.subwords import Subwords
 from ttita_sql.predictors.transformer.text.tokens import Tokens
 from ttita_sql.table.garbling import open_brackets, spelled_words
@@ -50,7 +49,7 @@ def test_a_span_is_a_word_or_a_code_but_not_a_whole_date():
     text = "(KX-TG67b), 3.5 on 2020-03-05 well-made. 白日"
     tokenizer = Subwords.fit(pa.array(["abcdefghijklmnopqrstuvwxyz 0 1 2 3 5 6 7 ( ) , . - 白 日"], TEXT), 1)
     tokens = tokenizer.encode(pa.array([text], TEXT), 100)
-    starts = np.flatnonzero(Outlines.of(tokenizer).span_starts(tokens.pieces))
+    starts = np.flatnonzero(tokenizer.outlines.span_starts(tokens.pieces))
     spans = tokenizer.decode(Tokens(tokens.flat, np.diff(starts, append=len(tokens.flat)))).to_pylist()
     words = [span for span in spans if spelled_words(span)]
     assert words == ["KX-TG67b", "3.5", "on", "2020", "03", "05", "well", "made", "白", "日"]

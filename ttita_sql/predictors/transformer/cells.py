@@ -11,7 +11,7 @@ from ...errors import TtitaError
 from ...table.series import Timeline
 from ...table.values import as_numbers, to_mask
 from .cell_words import CellWords
-from .devices import replays_steps
+from .devices import replays_steps, to_device
 from .layout import Layout
 from .network.encoder import feature_starts
 from .network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
@@ -95,7 +95,7 @@ class Cells:
         return Neighbours(self.timeline, has_target, self.standardized(numbers), self.known[:, numbers])
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+        return to_device(array, self.device)
 
     def batch(
         self, rows: np.ndarray, visible: np.ndarray, asked: np.ndarray | None = None, wave_gap: np.ndarray | None = None

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 import torch
 
 from ...errors import TtitaError
@@ -47,6 +48,10 @@ def _why_unusable(device: torch.device) -> str | None:
     except RuntimeError as error:
         return str(error).partition("\n")[0].rstrip(".")
     return None
+
+
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -5,18 +5,20 @@ are ranked.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from ...stored import Stored
 from ...table.garbling import spelled_words
-from .wording import row_texts
+from ...table.values import TEXT, to_mask
+from .occurrences import Occurrences
+from .wording import as_read
 
 MAX_TEXTS = 40_000
 TEXTS_PER_FEATURE, FEATURE_RANGE = 10, (600, 2_000)
@@ -25,7 +27,6 @@ MIN_ROWS = 3  # that have a feature or a use
 PENALTIES = 4.0 ** np.arange(8)  # each use gets the one with the least error in generalized cross-validation
 
 Use = tuple[str, int]  # a word, and how often the text had it before
-Item = TypeVar("Item", bound=Hashable)
 
 
 def uses_of(text: str) -> list[Use]:
@@ -33,7 +34,7 @@ def uses_of(text: str) -> list[Use]:
 
 
 class WordModel(Stored):
-    features: list[str]
+    features: list[str]  # 'place:word' for a word in one of the cells, and 'place:' for that cell being known
     uses: list[Use]
     weights: np.ndarray  # [features, uses] in half precision
     intercepts: np.ndarray  # [uses]
@@ -41,28 +42,32 @@ class WordModel(Stored):
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
-        used = [uses_of(text) for text in row_texts([texts[:MAX_TEXTS]], 0)]
-        held = _features({name: values[:MAX_TEXTS] for name, values in cells.items()}, len(used))
-        features = _commonest(held, int(np.clip(len(used) / TEXTS_PER_FEATURE, *FEATURE_RANGE)))
-        uses = _commonest(used, MAX_USES)
-        if not features or not uses:
+        rows, used = min(len(texts), MAX_TEXTS), Occurrences.of_words(as_read(texts[:MAX_TEXTS])).numbered()
+        held = _features({name: values[:MAX_TEXTS] for name, values in cells.items()})
+        features = held.commonest(int(np.clip(rows / TEXTS_PER_FEATURE, *FEATURE_RANGE)), MIN_ROWS)
+        names = used.commonest(MAX_USES, MIN_ROWS)
+        if not features or not names:
             return cls([], [], np.zeros((0, 0), np.float16), np.zeros(0))
-        outputs = _indicators(used, _places(uses))
-        weights, intercepts = _ridge(_indicators(held, _places(features)), outputs)
-        other_words = float(sum(map(len, used)) - outputs.sum()) / len(used)
-        return cls(features, uses, weights.astype(np.float16), intercepts, other_words)
+        inputs, outputs = held.indicators(pa.array(features, TEXT), rows), used.indicators(pa.array(names, TEXT), rows)
+        weights, intercepts = _ridge(inputs.astype(float), outputs.astype(float))
+        uses = [(word, int(earlier)) for earlier, word in (name.split(":") for name in names)]
+        return cls(features, uses, weights.astype(np.float16), intercepts, (len(used.ids) - outputs.nnz) / rows)
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return self.weights.astype(np.float64)
+        return self.weights.astype(np.float32)
 
     @cached_property
-    def _feature_places(self) -> dict[str, int]:
-        return _places(self.features)
+    def _feature_names(self) -> pa.Array:
+        return pa.array(self.features, TEXT)
+
+    @cached_property
+    def _use_names(self) -> pa.Array:
+        return pa.array([f"{earlier}:{word}" for word, earlier in self.uses], TEXT)
 
     def _predict(self, cells: Mapping[str, pa.Array], rows: int) -> np.ndarray:
         """[rows, uses]: the chance that each row's true text has each use."""
-        inputs = _indicators(_features(cells, rows), self._feature_places)
+        inputs = _features(cells).indicators(self._feature_names, rows)
         return np.clip(inputs @ self._weights + self.intercepts, 0, 1)
 
     def chances(self, cells: Mapping[str, pa.Array], rows: int) -> list[dict[Use, float]]:
@@ -71,10 +76,10 @@ class WordModel(Stored):
 
     def overlaps(self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array]) -> np.ndarray:
         """Each text's expected overlap with the true text of one of the `rows` of the cells, by their common words."""
-        chances, used = self._predict(cells, rows.max() + 1), [uses_of(text) for text in texts]
-        owners, places = _indicators(used, _places(self.uses)).nonzero()
+        chances, used = self._predict(cells, rows.max() + 1), Occurrences.of_words(pa.array(texts, TEXT)).numbered()
+        owners, places = used.indicators(self._use_names, len(texts)).nonzero()
         matches = np.bincount(owners, chances[rows[owners], places], len(texts))
-        both_lengths = np.array([len(each) for each in used]) + chances.sum(1)[rows] + self.other_words
+        both_lengths = np.bincount(used.rows, minlength=len(texts)) + chances.sum(1)[rows] + self.other_words
         return np.asarray(2 * matches / both_lengths.clip(min=1))
 
 
@@ -97,26 +102,12 @@ def _ridge(inputs: sparse.csr_array, outputs: sparse.csr_array) -> tuple[np.ndar
     return weights, output_means - input_means @ weights
 
 
-def _features(cells: Mapping[str, pa.Array], rows: int) -> list[list[str]]:
+def _features(cells: Mapping[str, pa.Array]) -> Occurrences:
     """Each row's known columns, and each word of each of its cells."""
-    features: list[list[str]] = [[] for _ in range(rows)]
+    parts = [Occurrences.of_words(pa.array([], TEXT))]  # a table may have no other column
     for place, values in enumerate(cells.values()):
-        for own, text in zip(features, row_texts([values], rows), strict=True):
-            if text:
-                own += [f"{place}:{word}" for word in dict.fromkeys(["", *spelled_words(text)])]
-    return features
-
-
-def _commonest(rows: Iterable[Iterable[Item]], limit: int) -> list[Item]:
-    return [item for item, count in Counter(chain.from_iterable(rows)).most_common(limit) if count >= MIN_ROWS]
-
-
-def _places(items: Sequence[Item]) -> dict[Item, int]:
-    return {item: place for place, item in enumerate(items)}
-
-
-def _indicators(rows: Sequence[Sequence[Item]], places: Mapping[Item, int]) -> sparse.csr_array:
-    """[rows, items]: 1 where the row has the item."""
-    held = [[places[item] for item in row if item in places] for row in rows]
-    indexes, starts = np.fromiter(chain.from_iterable(held), np.int32), np.cumsum([0, *map(len, held)])
-    return sparse.csr_array((np.ones(len(indexes)), indexes, starts), (len(rows), len(places)))
+        texts = as_read(values)
+        known_rows = np.flatnonzero(to_mask(pc.not_equal(texts, "")))
+        is_known = Occurrences(pa.array([""], TEXT), np.zeros_like(known_rows), known_rows)
+        parts += [is_known.prefixed(str(place)), Occurrences.of_words(texts).prefixed(str(place))]
+    return Occurrences.joined(parts)

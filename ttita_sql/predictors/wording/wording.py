@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple, Self
 from zlib import crc32
@@ -26,6 +26,7 @@ ODDITY_COST = 0.12
 DOUBT_COST = 0.05
 RECOVERY_WEIGHT = 0.003
 MIN_OVERLAP = 0.01
+REMEMBERED_TEXTS = 2**14  # short candidates recur from batch to batch
 SHORT_TEXT_TERMS = 4
 # Three terms in a new order, as in 'price range of 5 out of 5', are a bad sign where most real triples recur.
 LEAST_RECURRING_TRIPLES = 0.6
@@ -46,15 +47,24 @@ class Review(NamedTuple):
     def score(self, expected_overlap: np.ndarray) -> np.ndarray:
         """The candidate of a row with the highest score is the one to keep."""
         costs = FAULT_COST * self.faults + ODDITY_COST * self.oddities + DOUBT_COST * self.doubt
-        return np.asarray(np.log(expected_overlap + MIN_OVERLAP) + RECOVERY_WEIGHT * self.recovery - costs)
+        return np.asarray(highest_score(expected_overlap) + RECOVERY_WEIGHT * self.recovery - costs)
+
+
+def highest_score(expected_overlap: np.ndarray) -> np.ndarray:
+    """That of a candidate in which the review finds nothing amiss."""
+    return np.asarray(np.log(expected_overlap + MIN_OVERLAP))
+
+
+def as_read(cells: pa.Array) -> pa.Array:
+    """As much of each cell as any model reads, as text."""
+    return pc.utf8_slice_codeunits(as_text(cells), 0, CELL_CHARACTERS).fill_null("")
 
 
 def row_texts(cells: Sequence[pa.Array], rows: int) -> list[str]:
     """Each row's cells as one string."""
     if not cells:
         return [""] * rows
-    cut = [pc.utf8_slice_codeunits(as_text(array), 0, CELL_CHARACTERS).fill_null("") for array in cells]
-    return pc.binary_join_element_wise(*cut, pa.scalar("\n", TEXT)).to_pylist()
+    return pc.binary_join_element_wise(*map(as_read, cells), pa.scalar("\n", TEXT)).to_pylist()
 
 
 def _pairs(text: str) -> list[tuple[str, str]]:
@@ -92,18 +102,34 @@ class Row:
     """What a row's cells support. Few candidates need its words, so they are found when first asked for."""
 
     def __init__(self, text: str) -> None:
-        self.text = f"{STOP} {text.lower()}{STOP}".replace("\n", f"{STOP} ")
+        self.cells = text
+
+    @cached_property
+    def text(self) -> str:
+        return f"{STOP} {self.cells.lower()}{STOP} ".replace("\n", f"{STOP} ")
 
     @cached_property
     def spaced_words(self) -> str:
         return f" {' '.join(spelled_words(self.text))} "
 
+    def has_word(self, word: str) -> bool:
+        """Only the stretches between spaces that hold its letters need to be split into words."""
+        found = self.text.find(word)
+        while found >= 0:
+            start, end = self.text.rfind(" ", 0, found) + 1, self.text.find(" ", found)
+            if word in spelled_words(self.text[start:end]):
+                return True
+            found = self.text.find(word, end)
+        return False
+
     def faults(self, claims: Claims) -> int:
-        return claims.faults + len(
-            [each for each in (*claims.words, *claims.labels) if f" {each} " not in self.spaced_words]
-        )
+        foreign_words = [word for word in claims.words if not self.has_word(word)]
+        foreign_labels = [label for label in claims.labels if f" {label} " not in self.spaced_words]
+        return claims.faults + len(foreign_words) + len(foreign_labels)
 
     def oddities(self, claims: Claims) -> float:
+        if not (claims.pairs or claims.triples or claims.repeats):
+            return 0.0
         new_pairs = len([(a, b) for a, b in claims.pairs if f"{a} {b}" not in self.text and a + b not in self.text])
         new_triples = len([triple for triple in claims.triples if " ".join(triple) not in self.text])
         count = new_pairs + NEW_TRIPLE * new_triples + REPEATED_WORD * claims.repeats
@@ -176,14 +202,17 @@ class Wording(Stored):
         """
         sources = [*cells.values(), *([] if examples is None else [examples])]
         held = [Row(text) for text in row_texts(sources, rows.max(initial=0) + 1)]
-        claims = {text: self._claims(text) for text in set(texts)}
-        candidates = [(held[row], claims[text]) for row, text in zip(rows.tolist(), texts, strict=True)]
+        candidates = [(held[row], self._claims(text)) for row, text in zip(rows.tolist(), texts, strict=True)]
         faults = np.array([row.faults(claimed) for row, claimed in candidates], np.int64)
         oddities = np.array([row.oddities(claimed) for row, claimed in candidates])
         recovery = self.readers.recover(texts, rows, cells)
         return Review(faults + recovery.contradictions, oddities, recovery.log_chance, recovery.doubt)
 
-    def _claims(self, text: str) -> Claims:
+    @cached_property
+    def _claims(self) -> Callable[[str], Claims]:
+        return lru_cache(REMEMBERED_TEXTS)(self._read_claims)
+
+    def _read_claims(self, text: str) -> Claims:
         pairs, words = _pairs(text), self.words_to_support(text)
         unseen = [pair for pair in pairs if _checksum(pair) not in self._known_pairs]
         names = [word for word in spelled_words(text) if word in words and not has_digit(word)] if words else []

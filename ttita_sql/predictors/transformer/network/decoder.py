@@ -1,12 +1,14 @@
 """The causal text decoder, with a gate that copies words from the row."""
 
+from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .kernels import compute_dtype, linear, lookup, norm
+from .kernels import compute_dtype, dot_products, linear, lookup, norm
 from .layers import BLOCKED, Block, Dropout, FeedForward, KeyProjection, Keys, Linear, Packing, Rotation
 from .shapes import CASES, PADDING, Answer, Architecture, Encoding, Words
 
@@ -32,16 +34,12 @@ class Memory(NamedTuple):
     keys: list[Keys]  # one for all layers, or one for each
     source: Source | None
 
-    @classmethod
-    def join(cls, parts: list["Memory"]) -> "Memory":
-        conditions, key_lists, sources = zip(*parts, strict=True)
-        keys = [Keys(*map(torch.cat, zip(*layer, strict=True))) for layer in zip(*key_lists, strict=True)]
-        source = None if sources[0] is None else Source(*map(torch.cat, zip(*sources, strict=True)))
-        return cls(torch.cat(conditions), keys, source)
+    def tensors(self) -> list[Tensor]:
+        return [self.condition, *chain(*self.keys), *(self.source or ())]
 
-    def select(self, rows: Tensor) -> "Memory":
-        source = None if self.source is None else Source(*(part[rows] for part in self.source))
-        return Memory(self.condition[rows], [Keys(*(part[rows] for part in keys)) for keys in self.keys], source)
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Memory":
+        keys = [Keys(*map(change, layer)) for layer in self.keys]
+        return Memory(change(self.condition), keys, self.source and Source(*map(change, self.source)))
 
 
 class Decoder(nn.Module):
@@ -76,7 +74,7 @@ class Decoder(nn.Module):
         vector = encoding.vectors[:, column]
         if not self.copies or words is None:
             return Memory(torch.zeros_like(vector), keys, None)
-        source = Source(encoding.memory[:, -words.tokens.shape[1] :].contiguous(), words.tokens, words.cases)
+        source = Source(encoding.memory[:, -words.tokens.shape[1] :], words.tokens, words.cases)
         return Memory(self.condition(vector), keys, source)
 
     def forward(
@@ -114,7 +112,7 @@ class Decoder(nn.Module):
         Going on with a phrase and not repeating one would take a small table many epochs to learn without them.
         """
         query, hints = self.copy_query(hidden).split([hidden.shape[-1], HINTS], -1)
-        scores = packing.pack(packing.unpack(query * hidden.shape[-1] ** -0.5) @ source.keys.mT).float()
+        scores = packing.pack(dot_products(packing.unpack(query * hidden.shape[-1] ** -0.5), source.keys)).float()
         follows = F.pad(last, (1, -1))
         follows_two = follows & F.pad(before, (2, -2))
         hints = HINT_GAIN * hints.float()

@@ -8,13 +8,19 @@ from .shapes import round_up
 
 # PyTorch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on any.
 WIDE_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-FEW_KEYS = 32
+CACHED_VALUES = 2**19  # about as many as a CPU's cache holds
+FEW_KEYS, FEW_QUERIES = 32, 8
 CACHED_SCORES = 2**11  # up to this many for a head, two plain products beat a CPU's fused attention
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
     device = x.device.type
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+
+
+def rows_at_a_time(matrix: Tensor) -> int:
+    """How many rows a chain of operations should take at once, for a CPU to keep what they pass on in its cache."""
+    return round_up(CACHED_VALUES // matrix.shape[1] + 1, 32) if matrix.is_cpu else len(matrix)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -45,15 +51,22 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
     return F.embedding(ids, table)
 
 
+def dot_products(query: Tensor, key: Tensor) -> Tensor:
+    """[..., T, S] of queries [..., T, d] and keys [..., S, d]. A CPU is quicker with the longer side on the left."""
+    is_turned = query.is_cpu and (query.shape[-2] <= FEW_QUERIES or key.shape[-2] < FEW_KEYS)
+    return (key @ query.mT).mT if is_turned else query @ key.mT
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """[B, H, T, d] queries over [B, H, S, d] keys."""
     if _fused_attention_pays(query, key):
         return F.scaled_dot_product_attention(query, key, value, None if bias is None else bias.to(query.dtype))
-    query, few_keys = query * query.shape[-1] ** -0.5, query.is_cpu and key.shape[2] < FEW_KEYS
-    scores = (key @ query.mT).mT if few_keys else query @ key.mT  # [B, H, T, S]
+    scores = dot_products(query * query.shape[-1] ** -0.5, key)
     if bias is not None:
         scores = scores + bias.to(scores.dtype)
-    if few_keys:  # too few to fill a vector register, so the softmax runs across the queries instead
+    if (
+        query.is_cpu and key.shape[2] < FEW_KEYS
+    ):  # too few to fill a vector register, so the softmax runs across the queries
         return scores.permute(3, 0, 1, 2).softmax(0).permute(1, 2, 0, 3).contiguous().mT @ value
     return scores.softmax(-1) @ value
 

@@ -1,5 +1,6 @@
 """Chooses one of each row's candidates, by its expected overlap and by the review of its wording."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ....table.garbling import spelled_words
 from ....table.hashing import mix, rank_among_equals, uniform
 from ....table.values import TEXT
 from ...confidence import log_odds
-from ...wording.wording import Wording, row_texts
+from ...wording.wording import Review, Wording, highest_score, row_texts
 from ..cells import Cells
 from ..network.shapes import BOUNDARY, CASES
 from .lookalikes import OVERLAP_DIGITS, SAME_THING, Ballot, Borrowed, voted_overlaps
@@ -73,8 +74,8 @@ def _choose_among(
     tokenizer, codec = cells.layout.tokenizer, cells.layout.text_codec(column)
     assert tokenizer is not None
     if (wording := codec.wording) is None:
-        best = _network_pool(drafts, tokenizer, 1)
-        return Choice(best.texts, best.signals, np.zeros(len(rows), np.int64))
+        pool = _network_pool(drafts, tokenizer, 1)
+        return Choice(pool.texts, pool.signals, np.zeros(len(rows), np.int64))
     pool, others, examples = _network_pool(drafts, tokenizer, count), cells.others(column, rows), None
     if (borrowed := cells.words.borrowed.get(column)) is not None:
         ballots = _usable_ballots(borrowed, rows, wording, others)
@@ -85,18 +86,38 @@ def _choose_among(
         second_opinion = codec.word_model.overlaps(pool.texts.tolist(), pool.owners, others)
         voted = pool.overlaps + WORD_MODEL_VOTE * (second_opinion - pool.overlaps)
         pool = pool._replace(overlaps=voted.round(OVERLAP_DIGITS))
-    review = wording.review(pool.texts.tolist(), pool.owners, others, examples)
-    review = review._replace(faults=review.faults + np.where(pool.ended, 0, 1))
-    firsts = np.searchsorted(pool.owners, np.arange(len(rows)))
+
+    def review(places: np.ndarray) -> Review:
+        found = wording.review(pool.texts[places].tolist(), pool.owners[places], others, examples)
+        return found._replace(faults=found.faults + np.where(pool.ended[places], 0, 1))
+
     if draw_keys is None:
-        order = np.lexsort((-review.score(pool.overlaps), pool.owners))
+        reviewed, verdicts = _review_contenders(pool, review)
+        best = _first_of_each_row(pool.owners[reviewed], -verdicts.score(pool.overlaps[reviewed]), reviewed)
     else:
-        luck = uniform(mix(draw_keys[pool.owners], rank_among_equals(pool.owners)))
-        order = np.lexsort((-np.log(luck) / pool.shares, review.faults, pool.owners))
-    kept = order[firsts]
-    opinions = [log_odds(each, 1e-2) for each in (pool.overlaps, second_opinion)]
-    signals = np.column_stack([pool.signals, *opinions, np.log1p(review.oddities)])
-    return Choice(pool.texts[kept], signals[kept], review.faults[kept])
+        reviewed = np.arange(len(pool.texts))
+        verdicts, luck = review(reviewed), uniform(mix(draw_keys[pool.owners], rank_among_equals(pool.owners)))
+        best = _first_of_each_row(pool.owners, verdicts.faults, -np.log(luck) / pool.shares)
+    kept = reviewed[best]
+    opinions = [log_odds(each[kept], 1e-2) for each in (pool.overlaps, second_opinion)]
+    signals = np.column_stack([pool.signals[kept], *opinions, np.log1p(verdicts.oddities[best])])
+    return Choice(pool.texts[kept], signals, verdicts.faults[best])
+
+
+def _review_contenders(pool: Pool, review: Callable[[np.ndarray], Review]) -> tuple[np.ndarray, Review]:
+    """The places and verdicts of each row's favourite, and of the candidates that could still outscore it."""
+    favourites = _first_of_each_row(pool.owners, -pool.overlaps)
+    verdicts = review(favourites)
+    is_rival = highest_score(pool.overlaps) >= verdicts.score(pool.overlaps[favourites])[pool.owners]
+    is_rival[favourites] = False
+    if not len(rivals := np.flatnonzero(is_rival)):
+        return favourites, verdicts
+    return np.r_[favourites, rivals], Review(*map(np.concatenate, zip(verdicts, review(rivals), strict=True)))
+
+
+def _first_of_each_row(owners: np.ndarray, *sort_keys: np.ndarray) -> np.ndarray:
+    order = np.lexsort((*reversed(sort_keys), owners))
+    return order[np.diff(owners[order], prepend=-1) != 0]
 
 
 def _network_pool(drafts: Drafts, tokenizer: Tokenizer, count: int) -> Pool:

@@ -1,6 +1,7 @@
 """Text columns. Their tokens travel separately, since any kind of column may be read as words."""
 
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,11 @@ from ...wording import Wording, WordModel
 from ..network.shapes import ColumnShape
 from .grammar import Grammar
 from .tokens import Tokens, ranks_within
+
+if TYPE_CHECKING:
+    import torch
+
+    from .constraining import Tables
 
 MAX_WRITTEN_TOKENS = 512
 LONGEST_USUAL = int(0.9 * MAX_WRITTEN_TOKENS)  # leaves a fill some tokens in which to end
@@ -61,6 +67,11 @@ class TextCodec(Stored, tag="text"):
     def token_limit(self) -> int:
         """Where a fill is cut off. That leaves room to end a text that is as long as the longest real ones."""
         return min(MAX_WRITTEN_TOKENS, self.long_tokens * 3 // 2 + 16)
+
+    @cached_property
+    def grammar_tables(self) -> dict["torch.device", "Tables"]:
+        """The grammar on each device where it has been used."""
+        return {}
 
     def shape(self, target: bool) -> ColumnShape:
         return ColumnShape(self.head if target else None, features=self.hashed_features)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..network.kernels import rows_at_a_time
 from ..network.shapes import BOUNDARY, PADDING, Words
 from .codec import TextCodec
 from .grammar import ROOT, Brackets
@@ -46,8 +47,8 @@ class Tables(NamedTuple):
     start_factors: Tensor  # [3 * states, V] of starting a span of the lexicon, by what may come next and by state
 
     @classmethod
-    def of(cls, codec: TextCodec, tokenizer: Tokenizer, outlines: Outlines, device: torch.device) -> Self:
-        grammar, wording = codec.grammar, codec.wording
+    def of(cls, codec: TextCodec, tokenizer: Tokenizer, device: torch.device) -> Self:
+        grammar, wording, outlines = codec.grammar, codec.wording, tokenizer.outlines
         assert grammar is not None and wording is not None
         parents, pieces = np.divmod(grammar.edges, tokenizer.size)
         ranks, inner = np.arange(len(parents)) - np.searchsorted(parents, parents), parents != ROOT
@@ -133,15 +134,21 @@ class Constraints(NamedTuple):
         copied = row_pieces[:, 1:] * (position.copying & goes_on)[:, :-1]
         continuing = torch.cat([tables.children.index_select(0, position.nodes).long(), copied], 1)
         continuing_weights = self._bracketed(weights.gather(1, continuing) + LEAST_WEIGHT, position, continuing)
-        weights[:, tables.followers] *= tables.follower_factors[latest]
+        followers = tables.followers.expand(len(weights), -1)
+        weights.scatter_(1, followers, weights.gather(1, followers) * tables.follower_factors.index_select(0, latest))
         follows_letter = tables.ends_with_letter[latest]
-        may_start = position.is_whole[:, None] & ~(follows_letter[:, None] & tables.starts_with_letter[first_pieces])
+        may_start = position.is_whole[:, None] & ~(
+            follows_letter[:, None] & tables.starts_with_letter.take(first_pieces)
+        )
         starting = first_pieces * may_start
         starting_weights = self._bracketed(weights.gather(1, starting), position, starting)
 
         what_next = torch.where(position.is_whole, torch.where(follows_letter, NO_LETTER, ANY_SPAN), NO_NEW_SPAN)
-        weights.mul_(tables.start_factors.index_select(0, what_next * len(tables.closers) + position.brackets))
+        situations, size = what_next * len(tables.closers) + position.brackets, rows_at_a_time(weights)
+        for part, own_situations in zip(weights.split(size), situations.split(size), strict=True):
+            part.mul_(tables.start_factors.index_select(0, own_situations))
         weights.scatter_(1, starting, starting_weights).scatter_(1, continuing, continuing_weights)
 
     def _bracketed(self, weights: Tensor, position: Position, pieces: Tensor) -> Tensor:
-        return weights * self.tables.bracket_factors[position.brackets[:, None], pieces]
+        factors = self.tables.bracket_factors
+        return weights * factors.take(position.brackets[:, None] * factors.shape[1] + pieces)

@@ -9,18 +9,16 @@ import torch
 from torch import Tensor
 
 from ..network.decoder import Decoder, Memory
-from ..network.kernels import compute_dtype, lookup
+from ..network.kernels import compute_dtype, lookup, rows_at_a_time
 from ..network.layers import Packing
 from ..network.shapes import BOUNDARY, CASES
-from .branching import Split, Tree
+from .branching import Branches, Split, Tree
 from .codec import TextCodec
 from .constraining import Constraints, Position
 from .repetition import block_loops, damp_stutter, extend_repeats, steer_to_end
 from .sampling import Search, pick
+from .scratch import scratch
 from .vocabulary import Vocabulary
-
-# Copying the memory of the unfinished rows pays once no more than this share of them is left.
-COMPACTED_SHARE = 0.6
 
 
 class Writer(NamedTuple):
@@ -57,46 +55,44 @@ class History(NamedTuple):
 
 
 def generate(writer: Writer, memory: Memory, keys: Tensor) -> Candidates:
-    """`keys` [B, candidates] seed the sampling."""
+    """`keys` [B, candidates] seed the sampling. The memory is overwritten."""
     (rows, per_row), limit, embedding = keys.shape, writer.codec.token_limit, writer.embedding
     tokens = keys.new_zeros(rows * per_row, 1 + limit)
     tokens[:, 0] = BOUNDARY * CASES
     chances, expected_counts = embedding.new_ones(rows * per_row, limit), embedding.new_zeros(rows, len(embedding))
-    cache, buffer = _empty_cache(writer, rows * per_row), embedding.new_empty(rows * per_row, len(embedding))
-    tree, history = Tree.start(rows, per_row, keys.device), _empty_history(writer, memory)
+    cache = _empty_cache(writer, rows * per_row)
+    buffer = scratch("weights", (rows * per_row, len(embedding)), embedding.dtype, embedding.device)
+    host_tree, history = Tree.start(rows, per_row), _empty_history(writer, memory)
+    tree = host_tree.on(keys.device)
     for step in range(limit):
-        written, sizes = tokens[tree.leaders, : step + 1], tree.sizes()
-        packing = tree.packing(len(memory.condition), per_row)
-        hidden = _read(writer, written[:, -1], step, memory, packing, cache[:, :, : len(sizes), :, : step + 1])
+        written, count = tokens[tree.leaders, : step + 1], len(tree.leaders)
+        hidden = _read(writer, written[:, -1], step, memory, tree.packing, cache[:, :, : step + 1, :count])
         # Each branch weighs as much as its candidates, for the expected counts. Sampling does not mind the scale.
-        weights = torch.softmax(writer.decoder.logits(hidden, embedding).float(), -1, out=buffer[: len(sizes)])
-        pointer = _mix_in_copies(writer, weights, sizes, hidden, written[:, -1], memory, tree, packing, history)
-        expected_counts.index_add_(0, tree.leaders // per_row, weights)
-        history = _restrict(writer, weights, written // CASES, tree.leaders // per_row, history)
+        weights = _vocabulary_chances(writer, hidden, out=buffer[:count])
+        pointer = _mix_in_copies(writer, weights, hidden, written[:, -1], memory, tree, history)
+        expected_counts.index_add_(0, tree.rows, weights)
+        history = _restrict(writer, weights, written // CASES, tree.rows, history)
         pieces, picked = pick(weights, tree, keys.flatten(), writer.search, step)
-        cases = _choose_cases(writer, pieces, picked, hidden, pointer, memory, tree)
-        tokens[tree.candidates, step + 1] = pieces * CASES + cases
-        chances[tree.candidates, step] = picked / sizes[tree.branches]
-        if (grown := tree.split(pieces, len(embedding))) is None:
+        tokens[tree.candidates, step + 1] = pieces * CASES
+        chances[tree.candidates, step] = picked / tree.sizes[tree.branches]
+        if (grown := host_tree.split(pieces, len(embedding))) is None:
             break
-        tree, split = grown
-        _move_cache(cache[..., : step + 1, :], split)
-        history = history.take(split.parents)
-        memory, tree = _compact(memory, tree)
+
+        host_tree, split = grown
+        cases = _choose_cases(writer, pieces, picked, hidden, pointer, memory, tree, split)
+        tree, history = host_tree.on(keys.device), history.take(split.branches.parents)
+        tokens[tree.candidates, step + 1] += cases[tree.branches]
+        split.branches.apply(cache[:, :, : step + 1], dim=3)
+        memory = memory.map(split.memory.apply)
     by_row = (rows, per_row, -1)
     return Candidates(tokens[:, 1 : step + 2].reshape(by_row), chances[:, : step + 1].reshape(by_row), expected_counts)
 
 
 def _empty_cache(writer: Writer, candidates: int) -> Tensor:
-    """[layers, 2, N, H, T, d]. In memory T comes before N, so that positions never reached are never touched."""
+    """[layers, 2, T, N, H, d]. T comes before N, so that positions never reached are never touched."""
     decoder = writer.decoder
     shape = (len(decoder.blocks), 2, writer.codec.token_limit, candidates, decoder.heads, decoder.head_size)
-    return writer.embedding.new_empty(shape, dtype=compute_dtype(writer.embedding)).permute(0, 1, 3, 4, 2, 5)
-
-
-def _move_cache(cache: Tensor, split: Split) -> None:
-    as_stored = cache.permute(0, 1, 4, 2, 3, 5)
-    as_stored.index_copy_(3, split.moved, as_stored.index_select(3, split.parents[split.moved]))
+    return scratch("cache", shape, compute_dtype(writer.embedding), writer.embedding.device)
 
 
 def _empty_history(writer: Writer, memory: Memory) -> History:
@@ -106,41 +102,35 @@ def _empty_history(writer: Writer, memory: Memory) -> History:
     return History(repeats, matched, used, writer.constraints and writer.constraints.start())
 
 
-def _compact(memory: Memory, tree: Tree) -> tuple[Memory, Tree]:
-    unfinished, owners = tree.owners.unique(return_inverse=True)
-    if len(unfinished) > COMPACTED_SHARE * len(memory.condition):
-        return memory, tree
-    return memory.select(unfinished), tree._replace(owners=owners)
-
-
 def _read(writer: Writer, latest: Tensor, step: int, memory: Memory, packing: Packing, cache: Tensor) -> Tensor:
     """The decoder's state [N, D] after each branch's latest token."""
     inputs = writer.decoder.embed(writer.embedding, latest // CASES, latest % CASES)
-    return writer.decoder(inputs, latest.new_full((1,), step), memory, packing, cache)
+    return writer.decoder(inputs, latest.new_full((1,), step), memory, packing, cache.permute(0, 1, 3, 4, 2, 5))
+
+
+def _vocabulary_chances(writer: Writer, hidden: Tensor, out: Tensor) -> Tensor:
+    """[N, V] the probability of each piece, if none is copied."""
+    size = rows_at_a_time(out)
+    for states, chances in zip(hidden.split(size), out.split(size), strict=True):
+        torch.softmax(writer.decoder.logits(states, writer.embedding).float(), -1, out=chances)
+    return out
 
 
 def _mix_in_copies(
-    writer: Writer,
-    weights: Tensor,
-    sizes: Tensor,
-    hidden: Tensor,
-    latest: Tensor,
-    memory: Memory,
-    tree: Tree,
-    packing: Packing,
-    history: History,
+    writer: Writer, weights: Tensor, hidden: Tensor, latest: Tensor, memory: Memory, tree: Branches, history: History
 ) -> Tensor | None:
     """Scales the vocabulary's probabilities [N, V] by the branches' sizes, and adds those of copying the row's words.
 
     Returns the weight of copying each word, [N, W], if the decoder copies.
     """
     if memory.source is None:
-        weights.mul_(sizes[:, None])
+        weights.mul_(tree.sizes[:, None])
         return None
-    words = memory.source.tokens[tree.owners]
+    words = memory.source.tokens.index_select(0, tree.owners)
     matched = words == latest[:, None] // CASES
     used = history.used.logical_or_(matched)
-    pointer = writer.decoder.point(hidden, memory.source, packing, matched, history.matched, used) * sizes[:, None]
+    pointer = writer.decoder.point(hidden, memory.source, tree.packing, matched, history.matched, used)
+    pointer.mul_(tree.sizes[:, None])
     history.matched.copy_(matched)
     weights.mul_(pointer[:, :1]).scatter_add_(1, words[:, 1:], pointer[:, 1:])
     return pointer
@@ -164,12 +154,21 @@ def _restrict(writer: Writer, weights: Tensor, pieces: Tensor, rows: Tensor, his
 
 
 def _choose_cases(
-    writer: Writer, pieces: Tensor, picked: Tensor, hidden: Tensor, pointer: Tensor | None, memory: Memory, tree: Tree
+    writer: Writer,
+    pieces: Tensor,
+    picked: Tensor,
+    hidden: Tensor,
+    pointer: Tensor | None,
+    memory: Memory,
+    tree: Branches,
+    split: Split,
 ) -> Tensor:
-    """The likeliest case of each candidate's piece [A], which leans to that of the words that it was copied from."""
+    """The likeliest case of each new branch's piece, which leans to that of the words that it was copied from."""
+    pieces, picked, parents = pieces[split.picks], picked[split.picks], split.branches.parents
     if pointer is None or memory.source is None:
         return torch.zeros_like(pieces)
-    owners = tree.owners[tree.branches]
-    copied = pointer[tree.branches, 1:] * (memory.source.tokens[owners, 1:] == pieces[:, None])
-    shares, cases = (copied / (picked[:, None] + 1e-12)).clamp(max=1), memory.source.cases[owners, 1:]
-    return writer.decoder.case_logits(hidden[tree.branches], lookup(writer.embedding, pieces), shares, cases).argmax(-1)
+    owners = tree.owners[parents]
+    words, cases = (part.index_select(0, owners)[:, 1:] for part in (memory.source.tokens, memory.source.cases))
+    copied = pointer.index_select(0, parents)[:, 1:] * (words == pieces[:, None])
+    shares, vectors = (copied / (picked[:, None] + 1e-12)).clamp(max=1), lookup(writer.embedding, pieces)
+    return writer.decoder.case_logits(hidden.index_select(0, parents), vectors, shares, cases).argmax(-1)

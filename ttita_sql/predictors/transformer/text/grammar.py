@@ -8,7 +8,6 @@ from ....stored import Stored
 from ....table.garbling import CLOSERS, ODD_EXPECTED, ODD_SHARE, STOP, STOP_MARKS, Usage, odd_pairs, open_brackets
 from ...wording import Wording
 from ..network.shapes import BOUNDARY, CASES
-from .spans import Outlines
 from .tokens import Tokenizer, Tokens
 
 ROOT = 0
@@ -32,7 +31,7 @@ class Grammar(Stored):
 
 def _free_spans(wording: Wording, tokenizer: Tokenizer, pieces: np.ndarray) -> list[tuple[int, ...]]:
     """The spans of the known texts that need no support from the row."""
-    starts, listed = np.flatnonzero(Outlines.of(tokenizer).span_starts(pieces)).tolist(), pieces.tolist()
+    starts, listed = np.flatnonzero(tokenizer.outlines.span_starts(pieces)).tolist(), pieces.tolist()
     spans = sorted({tuple(listed[start:end]) for start, end in zip(starts, [*starts[1:], len(listed)], strict=True)})
     spelled = tokenizer.decode(Tokens(np.concatenate(spans) * CASES, np.array([len(span) for span in spans])))
     return [span for span, text in zip(spans, spelled.to_pylist(), strict=True) if not wording.words_to_support(text)]

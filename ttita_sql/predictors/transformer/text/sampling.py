@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ....table.hashing import mix, uniform
-from .branching import Tree
+from .branching import Branches
 from .codec import MAX_WRITTEN_TOKENS
 from .tokens import VOCABULARY_BLOCK
 
@@ -43,7 +43,7 @@ def _keyed_choice(weights: Tensor, keys: Tensor, salt: int) -> Tensor:
     return (weights * _noise_table(weights.device).unfold(0, weights.shape[1], 1)[offsets]).argmax(-1)
 
 
-def pick(weights: Tensor, tree: Tree, keys: Tensor, search: Search, step: int) -> tuple[Tensor, Tensor]:
+def pick(weights: Tensor, tree: Branches, keys: Tensor, search: Search, step: int) -> tuple[Tensor, Tensor]:
     """Each unfinished candidate's token and its weight, both [A], from the branches' weights [N, V].
 
     A block is picked first and then a token in it, which needs noise for a thirtieth of the vocabulary.

@@ -1,12 +1,12 @@
 """Finds the spans of a sequence of pieces: the runs that spell one word or code, and must be written whole."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ....table.garbling import LETTER
-from .tokens import Tokenizer
 
 _LETTER = f"(?:{LETTER}|\ufffd)"  # a rare character is spelled in bytes, which belong together as letters do
 _IN_CODE = f"(?:{LETTER}|[-.])"
@@ -25,9 +25,7 @@ class Outlines(NamedTuple):
     has_hyphen: np.ndarray
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> Self:
-        pieces = tokenizer.pieces.to_pylist()
-        pieces += [""] * (tokenizer.size - len(pieces))
+    def of(cls, pieces: Sequence[str]) -> Self:
         edges = [f"^{_LETTER}", f"{_LETTER}\\Z", f"^{_IN_CODE}", f"{_IN_CODE}\\Z"]
         patterns = map(re.compile, [*edges, LETTER, r"\d", r"[^\W\d]", "-"])
         return cls(*(np.array([pattern.search(piece) is not None for piece in pieces]) for pattern in patterns))

@@ -11,6 +11,7 @@ from ....stored import Stored
 from ....table.values import TEXT, matches
 from ....table.words import UNSPACED
 from ..network.shapes import BOUNDARY, CASES
+from .spans import Outlines
 
 SPECIAL_TOKENS = 3  # padding, boundary, unknown
 VOCABULARY_BLOCK = 64  # sampling picks a block of tokens, then a token within it
@@ -74,6 +75,10 @@ class Tokenizer(Stored):
         joins = matches(pieces, r"^[\p{L}\p{M}\p{N}]") & ~matches(pieces, f"^[{UNSPACED}]")
         masks = [writable, matches(pieces, r"[\p{L}\p{M}\p{N}]"), joins, matches(pieces, "^([0-9]+|\ufffd)$")]
         return np.pad(masks, ((0, 0), (0, self.size - len(pieces))))
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return Outlines.of(self.pieces.to_pylist() + [""] * (self.size - len(self.pieces)))
 
     def decode(self, tokens: Tokens) -> pa.Array:
         lists = pa.LargeListArray.from_arrays(np.r_[0, tokens.lengths.cumsum()], self.surfaces.take(tokens.flat))

@@ -1,5 +1,6 @@
 """Writes the texts of chosen rows, in batches sized to the device, and keeps each row's best candidate."""
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,9 @@ from .decoding import Writer, generate
 from .lookalikes import SAME_THING
 from .ranking import rank
 from .sampling import DRAW, GREEDY, Search
+from .scratch import scratch
 from .spans import Outlines
+from .tokens import Tokenizer
 from .vocabulary import Vocabulary
 
 CANDIDATES = {"normal": 22, "best": 96}  # by effort
@@ -66,9 +69,9 @@ def search_for(effort: str, codec: TextCodec, architecture: Architecture) -> Sea
 
 def _scaled_search(candidates: int, codec: TextCodec) -> Search:
     scaled = round(candidates * (SHORT_TOKENS / max(1, codec.mean_tokens)) ** CANDIDATE_DECAY)
-    count = min(candidates, max(candidates // 5, MIN_CANDIDATES, scaled))
+    kept = min(candidates, max(candidates // 5, MIN_CANDIDATES, scaled))
     floor = max(codec.least_floor, float(np.clip(codec.mean_tokens * FLOOR_PER_TOKEN, *FLOOR_RANGE)))
-    return Search(count, floor, True) if count > 1 else GREEDY
+    return Search(kept, floor, True) if kept > 1 else GREEDY
 
 
 def write_texts(network: Network, cells: Cells, job: Job, search: Search) -> Steps[tuple[pa.Array, np.ndarray]]:
@@ -90,8 +93,8 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
     layout, device = cells.layout, cells.device
     tokenizer, codec, decoder = layout.tokenizer, layout.text_codec(job.column), network.decoder
     assert tokenizer is not None and decoder is not None
-    vocabulary, outlines = Vocabulary.of(tokenizer, device), Outlines.of(tokenizer)
-    tables = codec.grammar and Tables.of(codec, tokenizer, outlines, device)
+    vocabulary, outlines = Vocabulary.of(tokenizer, device), tokenizer.outlines
+    tables = _grammar_tables(codec, tokenizer, device)
 
     def write(places: np.ndarray) -> Choice:
         part = job.take(places)
@@ -116,6 +119,12 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
     return Choice(*(np.concatenate(parts)[order] for parts in zip(*choices, strict=True)))
 
 
+def _grammar_tables(codec: TextCodec, tokenizer: Tokenizer, device: torch.device) -> Tables | None:
+    if codec.grammar is not None and device not in codec.grammar_tables:
+        codec.grammar_tables[device] = Tables.of(codec, tokenizer, device)
+    return codec.grammar_tables.get(device)
+
+
 def _batch_size(cells: Cells, codec: TextCodec, search: Search) -> int:
     scale = batch_scale(cells.device)
     sequences = min(BATCH_CANDIDATES, CACHE_TOKENS // (codec.long_tokens + SHORT_TOKENS)) * scale
@@ -128,8 +137,20 @@ def _remember(network: Network, batch: Batch, column: int) -> Memory:
     assert network.decoder is not None
     tokens = batch.visible.shape[1] + (0 if batch.words is None else batch.words.tokens.shape[1])
     size = max(1, ENCODED_TOKENS * batch_scale(batch.visible.device) // tokens)
-    parts = (batch.rows(slice(start, start + size)) for start in range(0, len(batch.visible), size))
-    return Memory.join([network.decoder.remember(network(part), part.words, column) for part in parts])
+    rows, memory = len(batch.visible), None
+    for start in range(0, rows, size):
+        part = batch.rows(slice(start, start + size))
+        remembered = network.decoder.remember(network(part), part.words, column)
+        memory = memory or _room_for(rows, remembered)
+        for whole, own in zip(memory.tensors(), remembered.tensors(), strict=True):
+            whole[start : start + size] = own
+    assert memory is not None
+    return memory
+
+
+def _room_for(rows: int, like: Memory) -> Memory:
+    numbers = count()
+    return like.map(lambda part: scratch(("memory", next(numbers)), (rows, *part.shape[1:]), part.dtype, part.device))
 
 
 def _withheld(cells: Cells, job: Job, words: Words, outlines: Outlines) -> np.ndarray:
