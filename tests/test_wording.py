@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ttita_sql.predictors.transformer.text.lookalikes import FIRST_SLOT, template, voted_overlaps
+from ttita_sql.predictors.transformer.text.lookalikes import voted_overlaps
 from ttita_sql.predictors.wording import Wording, WordModel
+from ttita_sql.predictors.wording.templates import FIRST_SLOT, template
 from ttita_sql.table.garbling import Usage, garbled, open_brackets, spelled_words
 from ttita_sql.table.values import TEXT
 
@@ -94,10 +95,10 @@ def test_a_word_that_joins_others_is_free_but_a_label_is_not():
 
 def test_the_word_model_expects_the_words_that_go_with_a_row():
     model = WordModel.fit(pa.array(["very very hot day", "icy day"] * 30), {"month": pa.array([7, 1] * 30)})
-    cells = {"month": pa.array([7, 1])}
-    july, january = model.chances(cells, 2)
+    expected = model.expect({"month": pa.array([7, 1])}, 2)
+    july, january = expected.by_use()
     assert min(july["very", 1], july["day", 0], january["icy", 0]) > 0.9 and july["icy", 0] < 0.1
-    assert model.overlaps(["icy day", "icy day"], np.arange(2), cells) == pytest.approx([1 / 3, 1], abs=0.03)
+    assert expected.overlaps(["icy day", "icy day"], np.arange(2)) == pytest.approx([1 / 3, 1], abs=0.03)
 
 
 def test_a_borrowed_text_loses_only_the_codes_that_its_row_does_not_support(wording):

@@ -67,7 +67,7 @@ class Choice(NamedTuple):
 
 def choose(found: Sequence[Found], sources: Sources, writer: Writer, is_draw: bool) -> list[Choice]:
     """A draw takes the first candidate with the fewest faults, since ranking them would narrow its spread."""
-    wording, chances = writer.wording, writer.word_model.chances(sources.cells, len(found))
+    wording, chances = writer.wording, writer.word_model.expect(sources.cells, len(found)).by_use()
     pool = [each for row, own in enumerate(found) for each in _candidates(row, own, sources.ballots[row], chances[row])]
     owners, texts, has_ended, overlaps = (np.array(values, object) for values in zip(*pool, strict=True))
     owners, overlaps = owners.astype(np.int64), overlaps.astype(float).round(OVERLAP_DIGITS)

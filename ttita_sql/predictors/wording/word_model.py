@@ -5,25 +5,28 @@ are ranked.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import field
 from scipy import sparse
 
 from ...stored import Stored
 from ...table.garbling import spelled_words
-from ...table.values import TEXT, to_mask
+from ...table.values import TEXT
 from .occurrences import Occurrences
-from .wording import as_read
+from .wording import MIN_OVERLAP, as_read
 
 MAX_TEXTS = 40_000
 TEXTS_PER_FEATURE, FEATURE_RANGE = 10, (600, 2_000)
 MAX_USES = 400
 MIN_ROWS = 3  # that have a feature or a use
+MIN_QUOTED_SHARE = 0.1
+UNQUOTED_WORDS = 10  # are added to those of a column, so that a few quoted by chance do not count
 PENALTIES = 4.0 ** np.arange(8)  # each use gets the one with the least error in generalized cross-validation
 
 Use = tuple[str, int]  # a word, and how often the text had it before
@@ -39,11 +42,14 @@ class WordModel(Stored):
     weights: np.ndarray  # [features, uses] in half precision
     intercepts: np.ndarray  # [uses]
     other_words: float = 0  # how many words an average text has beside these uses
+    # By column whose other words often reach the text, as a name does, the share of them that do.
+    quoted_shares: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array]) -> Self:
-        rows, used = min(len(texts), MAX_TEXTS), Occurrences.of_words(as_read(texts[:MAX_TEXTS])).numbered()
-        held = _features({name: values[:MAX_TEXTS] for name, values in cells.items()})
+        rows, words = min(len(texts), MAX_TEXTS), Occurrences.of_words(as_read(texts[:MAX_TEXTS]))
+        cell_words = {name: Occurrences.of_words(as_read(values[:MAX_TEXTS])) for name, values in cells.items()}
+        used, held = words.numbered(), _features(cell_words.values())
         features = held.commonest(int(np.clip(rows / TEXTS_PER_FEATURE, *FEATURE_RANGE)), MIN_ROWS)
         names = used.commonest(MAX_USES, MIN_ROWS)
         if not features or not names:
@@ -51,7 +57,14 @@ class WordModel(Stored):
         inputs, outputs = held.indicators(pa.array(features, TEXT), rows), used.indicators(pa.array(names, TEXT), rows)
         weights, intercepts = _ridge(inputs.astype(float), outputs.astype(float))
         uses = [(word, int(earlier)) for earlier, word in (name.split(":") for name in names)]
-        return cls(features, uses, weights.astype(np.float16), intercepts, (len(used.ids) - outputs.nnz) / rows)
+        model = cls(features, uses, weights.astype(np.float16), intercepts, (len(used.ids) - outputs.nnz) / rows)
+        for name, own in cell_words.items():
+            rare = model.rare_among(own.items)
+            in_cell = own.indicators(rare, rows)
+            share = float((in_cell * words.indicators(rare, rows)).sum()) / (in_cell.nnz + UNQUOTED_WORDS)
+            if share >= MIN_QUOTED_SHARE:
+                model.quoted_shares[name] = share
+        return model
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -65,22 +78,76 @@ class WordModel(Stored):
     def _use_names(self) -> pa.Array:
         return pa.array([f"{earlier}:{word}" for word, earlier in self.uses], TEXT)
 
-    def _predict(self, cells: Mapping[str, pa.Array], rows: int) -> np.ndarray:
-        """[rows, uses]: the chance that each row's true text has each use."""
-        inputs = _features(cells).indicators(self._feature_names, rows)
-        return np.clip(inputs @ self._weights + self.intercepts, 0, 1)
+    @cached_property
+    def later_uses(self) -> np.ndarray:
+        """[uses, most uses of a word + 1]: the place of the same word's use that many later, or one past the last."""
+        places, most = {use: place for place, use in enumerate(self.uses)}, 1 + max(k for _, k in self.uses)
+        return np.array(
+            [[places.get((word, k + later), len(places)) for later in range(most + 1)] for word, k in self.uses]
+        )
 
-    def chances(self, cells: Mapping[str, pa.Array], rows: int) -> list[dict[Use, float]]:
-        """For each row, the chance that its true text has each of the common uses."""
-        return [dict(zip(self.uses, row, strict=True)) for row in self._predict(cells, rows).tolist()]
+    @cached_property
+    def same_word(self) -> sparse.csr_array:
+        """[uses, uses]: 1 where both are of one word."""
+        words = np.array([word for word, _ in self.uses], object)
+        return sparse.csr_array(words[:, None] == words, dtype=np.int64)
 
-    def overlaps(self, texts: Sequence[str], rows: np.ndarray, cells: Mapping[str, pa.Array]) -> np.ndarray:
-        """Each text's expected overlap with the true text of one of the `rows` of the cells, by their common words."""
-        chances, used = self._predict(cells, rows.max() + 1), Occurrences.of_words(pa.array(texts, TEXT)).numbered()
-        owners, places = used.indicators(self._use_names, len(texts)).nonzero()
-        matches = np.bincount(owners, chances[rows[owners], places], len(texts))
-        both_lengths = np.bincount(used.rows, minlength=len(texts)) + chances.sum(1)[rows] + self.other_words
-        return np.asarray(2 * matches / both_lengths.clip(min=1))
+    def rare_among(self, words: pa.Array) -> pa.Array:
+        return words.filter(pc.invert(pc.is_in(words, pa.array([word for word, _ in self.uses], TEXT))))
+
+    def uses_in(self, words: Occurrences, texts: int) -> sparse.csr_array:
+        """[texts, uses]: 1 where the text has the use."""
+        return words.numbered().indicators(self._use_names, texts)
+
+    def expect(self, cells: Mapping[str, pa.Array], rows: int) -> "Expectation":
+        cell_words = {name: Occurrences.of_words(as_read(values)) for name, values in cells.items()}
+        inputs = _features(cell_words.values()).indicators(self._feature_names, rows)
+        chances = np.clip(inputs @ self._weights + self.intercepts, 0, 1)
+        return Expectation(self, chances, chances.sum(1) + self.other_words, cell_words)
+
+
+class Expectation(NamedTuple):
+    """What the word model expects of some rows' true texts."""
+
+    model: WordModel
+    chances: np.ndarray  # [rows, uses] that the text has each use
+    lengths: np.ndarray  # [rows] in words
+    cell_words: dict[str, Occurrences]
+
+    def by_use(self) -> list[dict[Use, float]]:
+        return [dict(zip(self.model.uses, row, strict=True)) for row in self.chances.tolist()]
+
+    def matches(self, texts: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many of each text's words the true text of its row is expected to have, and how many words it has."""
+        words = Occurrences.of_words(texts)
+        owners, places = self.model.uses_in(words, len(texts)).nonzero()
+        matches = np.bincount(owners, self.chances[rows[owners], places], len(texts)).astype(float)
+        if self.model.quoted_shares:
+            rare = self.model.rare_among(words.items)
+            by_column = (
+                share * self.cell_words[name].indicators(rare, len(self.chances)).astype(float)
+                for name, share in self.model.quoted_shares.items()
+            )
+            rare_chances = reduce(sparse.csr_array.maximum, by_column)  # [rows, rare words]
+            matches += (rare_chances[rows] * words.indicators(rare, len(texts))).sum(1)
+        return matches, np.bincount(words.rows, minlength=len(texts))
+
+    def overlaps(self, texts: Sequence[str], rows: np.ndarray) -> np.ndarray:
+        """Each text's expected overlap with the true text of its row."""
+        matches, lengths = self.matches(pa.array(texts, TEXT), rows)
+        return np.asarray(2 * matches / (lengths + self.lengths[rows]).clip(min=1))
+
+    def worthwhile_chances(self) -> np.ndarray:
+        """[rows]: a word adds to the overlap if its chance is above this, which is half that of the best choice of words."""
+        matches = np.sort(self.chances)[:, ::-1].cumsum(1)
+        halved_overlaps = matches / (np.arange(1, matches.shape[1] + 1) + self.lengths[:, None])
+        return np.asarray(halved_overlaps.max(1, initial=MIN_OVERLAP))
+
+    def chances_after(self, rows: np.ndarray, written: sparse.csr_array) -> np.ndarray:
+        """[texts, uses] for what is added to texts of these rows, which have the uses `written` [texts, uses] already."""
+        counts = (written.astype(np.int64) @ self.model.same_word).toarray()
+        places = self.model.later_uses[np.arange(counts.shape[1]), counts]
+        return np.asarray(np.pad(self.chances, ((0, 0), (0, 1)))[rows[:, None], places])
 
 
 def _ridge(inputs: sparse.csr_array, outputs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -102,12 +169,11 @@ def _ridge(inputs: sparse.csr_array, outputs: sparse.csr_array) -> tuple[np.ndar
     return weights, output_means - input_means @ weights
 
 
-def _features(cells: Mapping[str, pa.Array]) -> Occurrences:
-    """Each row's known columns, and each word of each of its cells."""
+def _features(cell_words: Iterable[Occurrences]) -> Occurrences:
+    """Each row's cells that have any word, and each word of each."""
     parts = [Occurrences.of_words(pa.array([], TEXT))]  # a table may have no other column
-    for place, values in enumerate(cells.values()):
-        texts = as_read(values)
-        known_rows = np.flatnonzero(to_mask(pc.not_equal(texts, "")))
+    for place, words in enumerate(cell_words):
+        known_rows = np.flatnonzero(np.bincount(words.rows))
         is_known = Occurrences(pa.array([""], TEXT), np.zeros_like(known_rows), known_rows)
-        parts += [is_known.prefixed(str(place)), Occurrences.of_words(texts).prefixed(str(place))]
+        parts += [is_known.prefixed(str(place)), words.prefixed(str(place))]
     return Occurrences.joined(parts)

@@ -79,11 +79,11 @@ def _checksum(run: tuple[str, ...]) -> int:
     return crc32(" ".join(run).encode())
 
 
-def _triple_checksums(pairs_by_text: list[list[tuple[str, str]]], only_if_recurring: bool) -> np.ndarray | None:
+def _triple_checksums(pairs_by_text: list[list[tuple[str, str]]]) -> tuple[np.ndarray, bool]:
+    """The distinct ones, and whether most triples recur."""
     checksums = np.array([_checksum(each) for pairs in pairs_by_text for each in _triples(pairs)], np.uint32)
     distinct, counts = np.unique(checksums, return_counts=True)
-    do_recur = counts[counts > 1].sum() > LEAST_RECURRING_TRIPLES * len(checksums)
-    return distinct if do_recur or not only_if_recurring else None
+    return distinct, bool(counts[counts > 1].sum() > LEAST_RECURRING_TRIPLES * len(checksums))
 
 
 class Claims(NamedTuple):
@@ -144,6 +144,7 @@ class Wording(Stored):
     bound_labels: list[str]
     pairs: np.ndarray  # the CRC-32 of each pair of neighbouring terms in the known texts
     triples: np.ndarray | None = None  # the same of three terms, where a new one is a bad sign
+    is_formulaic: bool = False  # most runs of three terms recur
 
     @classmethod
     def fit(cls, texts: pa.Array, cells: Mapping[str, pa.Array], is_fluent: bool = True) -> Self:
@@ -160,8 +161,9 @@ class Wording(Stored):
         pairs_by_text = [_pairs(text) for text in studied(texts)]
         pairs = np.unique(np.array([_checksum(pair) for each in pairs_by_text for pair in each], np.uint32))
         usage, lexicon = Usage.fit(texts, cells.values()), free_words(known, held)
+        triples, is_formulaic = _triple_checksums(pairs_by_text)
         return cls(
-            usage, readers, lexicon, labels, pairs, _triple_checksums(pairs_by_text, only_if_recurring=is_fluent)
+            usage, readers, lexicon, labels, pairs, triples if is_formulaic or not is_fluent else None, is_formulaic
         )
 
     @cached_property

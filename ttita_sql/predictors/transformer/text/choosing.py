@@ -10,6 +10,7 @@ from ....table.garbling import spelled_words
 from ....table.hashing import mix, rank_among_equals, uniform
 from ....table.values import TEXT
 from ...confidence import log_odds
+from ...wording import Expectation, Phrasebook
 from ...wording.wording import Review, Wording, highest_score, row_texts
 from ..cells import Cells
 from ..network.shapes import BOUNDARY, CASES
@@ -18,8 +19,9 @@ from .similarity import Columns
 from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
-REVIEWED_WITH_WORD_MODEL = 32  # the network's order then says less
 WORD_MODEL_VOTE = 0.65  # against the network's. On three tables the overlap was best between 0.5 and 0.75.
+PHRASEBOOK_LEAD = 0.005  # of overlap, for sentences that a person wrote
+PHRASEBOOK_ODDITY = 0.4  # what a new run of words counts in those, where it is only a cell beside known words
 NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
@@ -46,7 +48,7 @@ class Choice(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """The candidates of a batch that are reviewed, in the order of their rows."""
+    """The candidates of a batch that may be reviewed. The network's come in the order of their rows."""
 
     owners: np.ndarray  # each one's row of the batch
     texts: np.ndarray
@@ -56,19 +58,32 @@ class Pool(NamedTuple):
     signals: np.ndarray
 
 
-def choose(drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None) -> Choice:
+def choose(
+    drafts: Drafts,
+    cells: Cells,
+    column: int,
+    rows: np.ndarray,
+    expected: Expectation | None,
+    draw_keys: np.ndarray | None,
+) -> Choice:
     """Reviews the most promising candidates, and the others too where all of those have a fault."""
-    count = REVIEWED if cells.layout.text_codec(column).word_model is None else REVIEWED_WITH_WORD_MODEL
-    choice = _choose_among(count, drafts, cells, column, rows, draw_keys)
+    count = REVIEWED if expected is None else drafts.tokens.shape[1]  # the network's order then says less
+    choice = _choose_among(count, drafts, cells, column, rows, expected, draw_keys)
     faulty, candidates = np.flatnonzero(choice.faults), drafts.tokens.shape[1]
     if not len(faulty) or candidates <= count:
         return choice
     again, keys = Drafts(*(part[faulty] for part in drafts)), None if draw_keys is None else draw_keys[faulty]
-    return choice.improved(faulty, _choose_among(candidates, again, cells, column, rows[faulty], keys))
+    return choice.improved(faulty, _choose_among(candidates, again, cells, column, rows[faulty], None, keys))
 
 
 def _choose_among(
-    count: int, drafts: Drafts, cells: Cells, column: int, rows: np.ndarray, draw_keys: np.ndarray | None
+    count: int,
+    drafts: Drafts,
+    cells: Cells,
+    column: int,
+    rows: np.ndarray,
+    expected: Expectation | None,
+    draw_keys: np.ndarray | None,
 ) -> Choice:
     """A draw takes any candidate with the fewest faults, since ranking them would narrow its spread."""
     tokenizer, codec = cells.layout.tokenizer, cells.layout.text_codec(column)
@@ -82,14 +97,14 @@ def _choose_among(
         examples = pa.array(["\n".join(text for text, _ in ballot) for ballot in ballots], TEXT)
         pool = _with_lookalikes(pool, ballots)
     second_opinion = pool.overlaps
-    if codec.word_model is not None and drafts.tokens.shape[1] > 1:
-        second_opinion = codec.word_model.overlaps(pool.texts.tolist(), pool.owners, others)
-        voted = pool.overlaps + WORD_MODEL_VOTE * (second_opinion - pool.overlaps)
-        pool = pool._replace(overlaps=voted.round(OVERLAP_DIGITS))
+    sampled = len(pool.texts)  # the phrasebook's candidates come after these
+    if expected is not None:
+        pool, second_opinion = _with_word_model(pool, expected, codec.phrasebook, others)
 
     def review(places: np.ndarray) -> Review:
         found = wording.review(pool.texts[places].tolist(), pool.owners[places], others, examples)
-        return found._replace(faults=found.faults + np.where(pool.ended[places], 0, 1))
+        oddities = found.oddities * np.where(places < sampled, 1, PHRASEBOOK_ODDITY)
+        return found._replace(faults=found.faults + np.where(pool.ended[places], 0, 1), oddities=oddities)
 
     if draw_keys is None:
         reviewed, verdicts = _review_contenders(pool, review)
@@ -133,6 +148,27 @@ def _network_pool(drafts: Drafts, tokenizer: Tokenizer, count: int) -> Pool:
     texts = np.array(tokenizer.decode(Tokens(tokens[is_written], is_written.sum(1))).to_pylist(), object)
     shares = 1 / np.bincount(owners)[owners]
     return Pool(owners, texts, overlaps[listed], shares, drafts.ended[listed], drafts.signals[listed])
+
+
+def _with_word_model(
+    pool: Pool, expected: Expectation, phrasebook: Phrasebook | None, cells: Columns
+) -> tuple[Pool, np.ndarray]:
+    """The pool with the word model's vote and the phrasebook's candidates, and the word model's own overlaps."""
+    opinions = expected.overlaps(pool.texts.tolist(), pool.owners)
+    pool = pool._replace(overlaps=pool.overlaps + WORD_MODEL_VOTE * (opinions - pool.overlaps))
+    if phrasebook is not None:
+        owners, texts = phrasebook.compose(cells, expected)
+        composed_opinions = expected.overlaps(texts, owners)
+        # The network has not scored these. It is taken to differ from the word model as it does on the row's own.
+        differences = np.bincount(pool.owners, pool.overlaps - opinions) / np.bincount(pool.owners)
+        overlaps = (composed_opinions + differences[owners] + PHRASEBOOK_LEAD).clip(0, 1)
+        firsts, ended = np.searchsorted(pool.owners, owners), np.ones(len(texts), bool)
+        composed = Pool(owners, np.array(texts, object), overlaps, np.zeros(len(texts)), ended, pool.signals[firsts])
+        pool, opinions = (
+            Pool(*map(np.concatenate, zip(pool, composed, strict=True))),
+            np.r_[opinions, composed_opinions],
+        )
+    return pool._replace(overlaps=pool.overlaps.round(OVERLAP_DIGITS)), opinions
 
 
 def _usable_ballots(borrowed: Borrowed, rows: np.ndarray, wording: Wording, cells: Columns) -> list[Ballot]:

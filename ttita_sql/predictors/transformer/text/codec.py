@@ -9,7 +9,7 @@ import pyarrow as pa
 from ....stored import Stored
 from ....table.hashing import mix
 from ....table.values import as_text
-from ...wording import Wording, WordModel
+from ...wording import Phrasebook, Wording, WordModel
 from ..network.shapes import ColumnShape
 from .grammar import Grammar
 from .tokens import Tokens, ranks_within
@@ -54,6 +54,8 @@ class TextCodec(Stored, tag="text"):
     candidate_share: float = 1  # the candidates that the network writes, as a multiple of those that an effort asks for
     least_floor: float = 0  # see `Search.floor`
     word_model: WordModel | None = None  # also None where lookalikes give the second opinion
+    steering: float = 0  # how strongly the word model tilts sampling
+    phrasebook: Phrasebook | None = None
 
     @classmethod
     def of_target(cls, tokens: Tokens) -> "TextCodec":

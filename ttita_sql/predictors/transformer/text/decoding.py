@@ -18,6 +18,7 @@ from .constraining import Constraints, Position
 from .repetition import block_loops, damp_stutter, extend_repeats, steer_to_end
 from .sampling import Search, pick
 from .scratch import scratch
+from .steering import Steering
 from .vocabulary import Vocabulary
 
 
@@ -30,6 +31,7 @@ class Writer(NamedTuple):
     codec: TextCodec
     search: Search
     constraints: Constraints | None
+    steering: Steering | None
 
 
 class Candidates(NamedTuple):
@@ -72,7 +74,7 @@ def generate(writer: Writer, memory: Memory, keys: Tensor) -> Candidates:
         pointer = _mix_in_copies(writer, weights, hidden, written[:, -1], memory, tree, history)
         expected_counts.index_add_(0, tree.rows, weights)
         history = _restrict(writer, weights, written // CASES, tree.rows, history)
-        pieces, picked = pick(weights, tree, keys.flatten(), writer.search, step)
+        pieces, picked = _pick_steered(writer, weights, written // CASES, tree, keys.flatten())
         tokens[tree.candidates, step + 1] = pieces * CASES
         chances[tree.candidates, step] = picked / tree.sizes[tree.branches]
         if (grown := host_tree.split(pieces, len(embedding))) is None:
@@ -151,6 +153,18 @@ def _restrict(writer: Writer, weights: Tensor, pieces: Tensor, rows: Tensor, his
     if not step:
         weights[:, BOUNDARY] = 0
     return history
+
+
+def _pick_steered(
+    writer: Writer, weights: Tensor, written: Tensor, tree: Branches, keys: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each candidate's next piece, and its weight as it was before steering."""
+    steering, step = writer.steering, written.shape[1] - 1
+    if steering is None:
+        return pick(weights, tree, keys, writer.search, step)
+    factors = steering.apply(weights, written, tree.rows)
+    pieces, picked = pick(weights, tree, keys, writer.search, step)
+    return pieces, picked / factors[tree.branches, steering.places[pieces]]
 
 
 def _choose_cases(

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from ....table.garbling import HABIT_SHARE
 from ....table.metrics import main_score
 from ....table.privacy import PHONE_PLACEHOLDER, PLACEHOLDERS
-from ....table.values import TEXT, as_numbers, as_text, matches, to_mask
+from ....table.values import TEXT, as_numbers, matches, to_mask
 from ...base import Task
-from .lookalikes import VOTERS, Lookalikes, row_hashes, template
+from ...wording.templates import templates_of
+from .lookalikes import VOTERS, Lookalikes, row_hashes
 from .similarity import Columns, NumberView, Similarity, WordView, term_matrix
 from .tokens import Tokenizer
 
@@ -66,21 +67,24 @@ def with_more_donors(lookalikes: Lookalikes, comparison: Comparison, task: Task,
     return replace(stored, similarity=stored.similarity.with_weights(lookalikes.similarity.weights))
 
 
-def _store_donors(comparison: Comparison, task: Task, target: str, among: np.ndarray) -> Lookalikes:
-    """With equal weights for the ways of comparing them."""
-    donors, slots = known_texts(task, target, among), comparison.word_columns
-    quotable = zip(*(as_text(donors[name]).to_pylist() for name in slots), strict=True)
+def lendable_templates(task: Task, target: str, among: np.ndarray, slots: list[str]) -> tuple[Columns, pa.Array]:
+    """The rows whose texts other rows may use, and those texts with slots for these columns."""
+    donors = known_texts(task, target, among)
     texts = pc.utf8_slice_codeunits(donors[target], 0, MAX_CHARACTERS)
-    whole = templates = pa.array(map(template, texts.to_pylist(), quotable), TEXT)
+    whole = templates = pa.array(templates_of(texts, [donors[name] for name in slots]), TEXT)
     if (privacy := task.columns[target].privacy) is not None:  # a donor's own details are no other row's business
         templates = privacy.keep_own_details(templates, [])
     # A text with a detail taken out reads badly, so it is lent only where such texts are usual.
     is_intact = to_mask(pc.equal(templates, whole)) & ~matches(templates, PLACEHOLDER)
-    if is_intact.mean() > 1 - HABIT_SHARE:
-        donors, templates = (
-            {name: cells.filter(is_intact) for name, cells in donors.items()},
-            templates.filter(is_intact),
-        )
+    if is_intact.mean() <= 1 - HABIT_SHARE:
+        return donors, templates
+    return {name: cells.filter(is_intact) for name, cells in donors.items()}, templates.filter(is_intact)
+
+
+def _store_donors(comparison: Comparison, task: Task, target: str, among: np.ndarray) -> Lookalikes:
+    """With equal weights for the ways of comparing them."""
+    slots = comparison.word_columns
+    donors, templates = lendable_templates(task, target, among, slots)
 
     def view(columns: list[str], donor_columns: list[str]) -> WordView:
         return WordView.fit(columns, term_matrix(comparison.tokenizer, [donors[name] for name in donor_columns]))

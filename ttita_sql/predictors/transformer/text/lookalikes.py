@@ -4,7 +4,6 @@ A donor's text is stored as a template, with a slot wherever it quotes a cell of
 the brand and model number of the row that borrows it. The network reads the one that agrees most with the others.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,9 +13,10 @@ import pyarrow as pa
 from msgspec import field
 
 from ....stored import Stored
-from ....table.garbling import WORD, spelled_words
+from ....table.garbling import spelled_words
 from ....table.hashing import hash_rows
-from ....table.values import TEXT, as_text
+from ....table.values import TEXT
+from ...wording.templates import filled, slots_of
 from .similarity import Columns, Similarity
 from .tokens import Tokenizer
 
@@ -24,10 +24,7 @@ VOTERS = 8
 VOTE_SHARPNESS = 10  # a donor that is 0.1 less alike than the nearest has 1/e of its vote
 SAME_THING = 60  # from this likeness on, two rows mostly list one thing
 LIKENESS_LEVELS = (35, SAME_THING)
-FIRST_SLOT = 0xF0000  # slots are characters of a private use area
-MAX_QUOTED_CHARACTERS = 100
 OVERLAP_DIGITS = 4  # rounding makes texts with the same words tie, so that the first and likeliest one wins
-_SPACES = re.compile(" {2,}")
 
 Ballot = list[tuple[str, float]]  # texts, each with its share of the vote
 
@@ -38,27 +35,6 @@ class Borrowed(NamedTuple):
     texts: pa.Array  # the one that agrees most with the others, or NULL where no donor is alike at all
     likeness: np.ndarray  # of the nearest donor, from 0 to 100
     ballots: list[Ballot]
-
-
-def template(text: str, cells: Sequence[str | None]) -> str:
-    """The text with a slot for each cell that it quotes, whatever the case and the marks between the cell's words."""
-    for slot, cell in enumerate(cells):
-        if cell and len(cell) <= MAX_QUOTED_CHARACTERS and (quoted := "".join(spelled_words(cell))):
-            for start, end in reversed(_quotes(text, quoted)):
-                text = text[:start] + chr(FIRST_SLOT + slot) + text[end:]
-    return text
-
-
-def _quotes(text: str, quoted: str) -> list[tuple[int, int]]:
-    """Where consecutive words of the text spell `quoted`."""
-    spans, start, spelled = [], 0, ""
-    for word in WORD.finditer(text):
-        if not (spelled and quoted.startswith(spelled + word[0].lower())):
-            start, spelled = word.start(), ""
-        spelled += word[0].lower()
-        if spelled == quoted:
-            spans.append((start, word.end()))
-    return spans
 
 
 def voted_overlaps(texts: Sequence[str], ballot: Ballot) -> list[float]:
@@ -76,11 +52,6 @@ def voted_overlaps(texts: Sequence[str], ballot: Ballot) -> list[float]:
 def _most_agreeable(ballot: Ballot) -> str | None:
     texts = [text for text, _ in ballot]
     return texts[np.argmax(voted_overlaps(texts, ballot))] if texts else None
-
-
-def _filled(template: str, slots: dict[int, str]) -> str:
-    text = template.translate(slots)
-    return text if text == template else _SPACES.sub(" ", text).strip()  # a slot may have stayed empty
 
 
 class Lookalikes(Stored):
@@ -102,10 +73,9 @@ class Lookalikes(Stored):
 
     def adapted(self, cells: Columns, donors: np.ndarray) -> list[list[str]]:
         """The texts of each row's donors [rows, some], with the row's own cells in their slots."""
-        columns = [as_text(cells[name]).fill_null("").to_pylist() for name in self.slots]
-        slots = [dict(enumerate((column[row] for column in columns), FIRST_SLOT)) for row in range(len(donors))]
+        slots = slots_of([cells[name] for name in self.slots], len(donors))
         return [
-            [_filled(self.templates[donor], own) for donor in listed]
+            [filled(self.templates[donor], own) for donor in listed]
             for own, listed in zip(slots, donors.tolist(), strict=True)
         ]
 

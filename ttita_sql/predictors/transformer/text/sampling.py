@@ -25,6 +25,10 @@ class Search(NamedTuple):
     floor: float  # only a token's probability above this share of the likeliest token's is sampled
     greedy_first: bool  # the first candidate takes the likeliest token at every step
 
+    @property
+    def ranks_candidates(self) -> bool:
+        return self.greedy_first and self.candidates > 1
+
 
 GREEDY = Search(1, 1, True)
 DRAW = Search(1, 0.01, False)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...base import Task
-from ...wording import Wording, WordModel
+from ...wording import Phrasebook, Wording, WordModel
 from ...wording.word_model import MAX_TEXTS
 from ...wording.wording import MAX_TEXTS as STUDIED_TEXTS
 from ..layout import EncodedColumn, Layout
@@ -12,7 +12,7 @@ from ..number import NumberCodec
 from ..recipe import Reading
 from .codec import MAX_WRITTEN_TOKENS, TextCodec
 from .grammar import Grammar
-from .lookalike_fitting import Comparison, known_texts, useful_lookalikes, with_more_donors
+from .lookalike_fitting import Comparison, known_texts, lendable_templates, useful_lookalikes, with_more_donors
 
 CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more added little on product titles
 # A column with this many known texts gets the candidates that an effort asks for. With fewer, the network has more to
@@ -20,6 +20,10 @@ CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more ad
 USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.35, 3)
 # A word model looks for its words among likely texts. From 0.08 to 0.15 the overlap was best on four tables.
 FLOOR_BESIDE_WORD_MODEL = 0.11
+# Steering finds better titles. In a longer text it packs the expected words into sentences that make no sense,
+# which is harmless only where a phrasebook has better ones to offer.
+STEERING, MAX_STEERED_TOKENS = 1.0, 12
+CANDIDATES_BESIDE_PHRASEBOOK = 0.35
 FLUENT_TEXTS = 3_000  # a network that learned from fewer writes 'Great for jacket'
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
@@ -29,7 +33,7 @@ def study_training_texts(layout: Layout, task: Task, index: int, reading: Readin
     if reading.lookalikes and layout.worded_inputs:
         column.lookalikes = useful_lookalikes(_comparison(layout), task, column.name)
     if reading.constrained:
-        column.codec = _with_wording(layout, task, column, task.split.training(0))
+        column.codec = _with_wording(layout, task, column, task.split.training(0), may_lend=reading.lookalikes)
     return column
 
 
@@ -38,8 +42,10 @@ def study_all_texts(layout: Layout, task: Task, index: int) -> EncodedColumn:
     column = replace(layout.columns[index])
     if column.lookalikes is not None:
         column.lookalikes = with_more_donors(column.lookalikes, _comparison(layout), task, column.name)
-    if layout.text_codec(index).grammar is not None and task.table.is_known(column.name).sum() < PLENTY_OF_TEXTS:
-        column.codec = _with_wording(layout, task, column, np.ones(len(task.table), bool))
+    codec = layout.text_codec(index)
+    if codec.grammar is not None and task.table.is_known(column.name).sum() < PLENTY_OF_TEXTS:
+        every_row = np.ones(len(task.table), bool)
+        column.codec = _with_wording(layout, task, column, every_row, may_lend=codec.phrasebook is not None)
     return column
 
 
@@ -54,7 +60,7 @@ def _comparison(layout: Layout) -> Comparison:
     return Comparison(layout.tokenizer, [layout.columns[i].name for i in layout.worded_inputs], numbers)
 
 
-def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.ndarray) -> TextCodec:
+def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.ndarray, may_lend: bool) -> TextCodec:
     assert layout.tokenizer is not None and isinstance(column.codec, TextCodec)
     known = known_texts(task, column.name, among, MAX_TEXTS)
     texts = known[column.name]
@@ -64,7 +70,14 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
     codec = replace(column.codec, wording=wording, grammar=grammar)
     if column.lookalikes is not None:  # they are a second opinion already
         return replace(codec, candidate_share=CANDIDATES_BESIDE_LOOKALIKES)
+    codec = replace(codec, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells))
+    slots = [each.name for each in layout.columns if each.read_tokens and each.name != column.name]
+    if may_lend and slots and wording.is_formulaic:
+        templates = lendable_templates(task, column.name, among, slots)[1].to_pylist()
+        if (phrasebook := Phrasebook.fit(templates, slots, wording)) is not None:
+            return replace(
+                codec, candidate_share=CANDIDATES_BESIDE_PHRASEBOOK, steering=STEERING, phrasebook=phrasebook
+            )
     share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
-    return replace(
-        codec, candidate_share=share, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells)
-    )
+    steering = STEERING if codec.mean_tokens <= MAX_STEERED_TOKENS else 0
+    return replace(codec, candidate_share=share, steering=steering, phrasebook=None)

@@ -26,6 +26,7 @@ from .ranking import rank
 from .sampling import DRAW, GREEDY, Search
 from .scratch import scratch
 from .spans import Outlines
+from .steering import Steering
 from .tokens import Tokenizer
 from .vocabulary import Vocabulary
 
@@ -97,19 +98,22 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
     tables = _grammar_tables(codec, tokenizer, device)
 
     def write(places: np.ndarray) -> Choice:
-        part = job.take(places)
+        part, expected, steering = job.take(places), None, None
+        if codec.word_model is not None and codec.word_model.uses and search.ranks_candidates:
+            expected = codec.word_model.expect(cells.others(job.column, part.rows), len(places))
+            steering = Steering.of(expected, tokenizer, codec.steering, device) if codec.steering else None
         with torch.inference_mode(), decoding_precision(device):
             batch = cells.batch(part.rows, part.visible)
             constraints = None
             if tables and batch.words:
                 withheld = _withheld(cells, part, batch.words, outlines)
                 constraints = Constraints(tables, RowSpans.of(batch.words, withheld, outlines))
-            writer = Writer(decoder, network.token_vectors(), vocabulary, codec, search, constraints)
+            writer = Writer(decoder, network.token_vectors(), vocabulary, codec, search, constraints, steering)
             keys = cells.tensor(mix(part.keys[:, None], np.arange(search.candidates)).view(np.int64))
             candidates = generate(writer, _remember(network, batch, job.column), keys)
             ranked = rank(candidates, vocabulary, decoder.token_shares * codec.mean_tokens)
         drafts = Drafts(*(tensor.cpu().numpy() for tensor in (candidates.tokens, *ranked)))
-        return choose(drafts, cells, job.column, part.rows, None if search.greedy_first else part.keys)
+        return choose(drafts, cells, job.column, part.rows, expected, None if search.greedy_first else part.keys)
 
     batches, choices = by_length(cells, job.rows, job.visible, _batch_size(cells, codec, search)), []
     for choice in run_batches(write, batches, device):

@@ -1,0 +1,148 @@
+"""Whole sentences of a formulaic column, with slots for a row's cells.
+
+A small network that writes 'It is cheap Italian food' has the right words in the wrong order. People wrote these
+sentences, so a text made of them reads well, and the word model only has to find those that suit the row.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from itertools import accumulate, chain, takewhile
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from ...stored import Stored
+from ...table.garbling import STOP_MARKS
+from ...table.values import TEXT, as_text
+from .occurrences import Occurrences
+from .templates import FIRST_SLOT, SLOT, Slots, filled, slots_of
+from .word_model import Expectation, WordModel
+from .wording import Wording
+
+MIN_QUOTING_SHARE = 0.5  # of the texts. The others' sentences could not be made to fit a new row.
+MAX_OPENINGS, MAX_SEQUELS = 3_000, 1_000
+MAX_CHARACTERS = 400
+MIN_SPACES_IN_RARE_SENTENCE = 4  # a shorter one that only one person wrote is usually a fragment
+TRIED_OPENINGS, CANDIDATES = 16, 40  # for each row
+TRIED_SEQUELS = 4  # of one opening, so that a row's candidates do not all share its fault
+IMPOSSIBLE = -1e6  # the matches of a text that needs a cell which the row lacks, or may not go on as it does
+# A full stop after a short capitalized word, as in 'St. Ives', or before a small letter or a digit, ends no sentence.
+_SENTENCE_END = re.compile(rf"(?<=[{STOP_MARKS}])(?<!\b[A-Z]\.)(?<!\b[A-Z]\w\.)(?<!\b[A-Z]\w\w\.)\s+(?![\da-z])")
+_SENTENCE_START = re.compile(rf"(?:^|[{STOP_MARKS}]\s+)\w")
+
+
+class Sentences(NamedTuple):
+    """Templates as the word model sees them."""
+
+    uses: sparse.csr_array  # [templates, uses] of the words outside the slots
+    lengths: np.ndarray  # [templates] how many such words there are
+    slots: np.ndarray  # [templates, slots] how often each is filled in
+    have_stop: np.ndarray  # [templates] so that another sentence can follow
+
+    @classmethod
+    def of(cls, templates: Sequence[str], slots: int, word_model: WordModel) -> Self:
+        words = Occurrences.of_words(pa.array([SLOT.sub(" ", each) for each in templates], TEXT))
+        counts = [[each.count(chr(FIRST_SLOT + slot)) for slot in range(slots)] for each in templates]
+        return cls(
+            word_model.uses_in(words, len(templates)),
+            np.bincount(words.rows, minlength=len(templates)),
+            np.array(counts, np.float32),
+            np.array([each.endswith(tuple(STOP_MARKS)) for each in templates]),
+        )
+
+
+def _best_pairs(
+    openings: Sentences, sequels: Sentences, cells: list[pa.Array], expected: Expectation
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, opening and sequel of the texts with the highest expected overlap. The last of the sequels is empty."""
+    rows = np.arange(len(expected.chances))
+    cell_matches, cell_lengths = np.stack([expected.matches(column, rows) for column in cells], -1)  # [rows, slots]
+    cell_matches[cell_lengths == 0] = IMPOSSIBLE
+    matches = expected.chances @ openings.uses.T + cell_matches @ openings.slots.T  # [rows, openings]
+    lengths = openings.lengths + cell_lengths @ openings.slots.T
+    # Overlap is a ratio. It is highest in the text that gains most when each word costs half of that highest overlap.
+    word_costs = (matches / (lengths + expected.lengths[:, None])).max(1, keepdims=True).clip(min=0)
+    opening_gains = matches - word_costs * lengths
+    firsts = _highest(opening_gains, TRIED_OPENINGS).ravel()
+    owners = rows.repeat(len(firsts) // len(rows))
+
+    # A sequel's own words match less where the opening has used them.
+    own_matches = expected.chances_after(owners, openings.uses[firsts]) @ sequels.uses.T  # [tried openings, sequels]
+    other_gains = (cell_matches - word_costs * cell_lengths) @ sequels.slots.T - word_costs * sequels.lengths
+    gains = opening_gains[owners, firsts, None] + own_matches + other_gains[owners]
+    gains[openings.slots[firsts] @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
+    gains[~openings.have_stop[firsts], :-1] = IMPOSSIBLE
+
+    tried = _highest(gains, TRIED_SEQUELS)
+    by_row = np.take_along_axis(gains, tried, 1).reshape(len(rows), -1)
+    places = (rows[:, None] * by_row.shape[1] + _highest(by_row, CANDIDATES)).ravel()
+    places = places[by_row.ravel()[places] > IMPOSSIBLE / 2]
+    return owners[places // tried.shape[1]], firsts[places // tried.shape[1]], tried.ravel()[places]
+
+
+class Phrasebook(Stored):
+    slots: list[str]  # the column of each
+    openings: list[str]  # the first sentence of a known text, its first two, and so on
+    sequels: list[str]  # any later sentence
+    starts_with_capitals: bool
+
+    @classmethod
+    def fit(cls, templates: Sequence[str], slots: list[str], wording: Wording) -> Self | None:
+        """Keeps the commonest sentences of those that any row may use. None if the texts seldom quote their rows."""
+        if sum(SLOT.search(each) is not None for each in templates) < MIN_QUOTING_SHARE * len(templates):
+            return None
+        split = [_SENTENCE_END.split(each.strip()) for each in templates]
+        counts = Counter(chain.from_iterable(split))
+
+        @cache
+        def is_usable(sentence: str) -> bool:
+            is_fragment = counts[sentence] == 1 and sentence.count(" ") < MIN_SPACES_IN_RARE_SENTENCE
+            return not is_fragment and not wording.words_to_support(SLOT.sub(" ", sentence))
+
+        openings, sequels = Counter[str](), Counter[str]()
+        for sentences in split:
+            openings.update(accumulate(takewhile(is_usable, sentences), "{} {}".format))
+            sequels.update(filter(is_usable, sentences[1:]))
+
+        firsts = [each[0] for each in templates if each[:1].isalpha()]
+        has_capitals = 2 * sum(map(str.isupper, firsts)) > len(firsts)
+        book = cls(slots, _commonest(openings, MAX_OPENINGS), _commonest(sequels, MAX_SEQUELS), has_capitals)
+        return book if book.openings else None
+
+    @cached_property
+    def _sentences(self) -> list[Sentences]:
+        """Of the openings and of the sequels, once the word model has been met."""
+        return []
+
+    def compose(self, cells: Mapping[str, pa.Array], expected: Expectation) -> tuple[np.ndarray, list[str]]:
+        """The rows and the texts of the most promising candidates."""
+        columns, sequels = [as_text(cells[name]).fill_null("") for name in self.slots], [*self.sequels, ""]
+        if not self._sentences:
+            self._sentences[:] = [
+                Sentences.of(part, len(self.slots), expected.model) for part in (self.openings, sequels)
+            ]
+        rows, firsts, seconds = _best_pairs(self._sentences[0], self._sentences[1], columns, expected)
+        slots, pairs = slots_of(columns, len(expected.chances)), zip(firsts.tolist(), seconds.tolist(), strict=True)
+        templates = (f"{self.openings[first]} {sequels[second]}".rstrip() for first, second in pairs)
+        return rows, [
+            self._written(template, slots[row]) for template, row in zip(templates, rows.tolist(), strict=True)
+        ]
+
+    def _written(self, template: str, slots: Slots) -> str:
+        text = filled(template, slots)
+        return _SENTENCE_START.sub(lambda start: start[0].upper(), text) if self.starts_with_capitals else text
+
+
+def _commonest(counts: Counter[str], limit: int) -> list[str]:
+    return [each for each, _ in counts.most_common() if len(each) <= MAX_CHARACTERS][:limit]
+
+
+def _highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's highest scores, in order. Of equal ones the first wins, which is the commoner."""
+    count, ranked = min(count, scores.shape[1]), 1e-9 * np.arange(scores.shape[1]) - scores.round(5)
+    columns = np.argpartition(ranked, count - 1)[:, :count]
+    return np.take_along_axis(columns, np.take_along_axis(ranked, columns, 1).argsort(1), 1)
