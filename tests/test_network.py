@@ -29,7 +29,7 @@ def network_and_example(con, job, device):
     query, given = JOBS[job]
     options = TrainOptions.parse(given | {"options": {"steps": 1, "width": 32, "fallback": False}})
     task = finish(train(plan_training(select_columns(con.sql(query).to_arrow_table(), {}, options), options))).task
-    recipe = choose_recipe(task, writes_text=job == "text", is_dense=False)
+    recipe = choose_recipe(task, is_dense=False)
     cells = encode_task(task, design_layout(task, recipe), task.split.test)
     cells.device = torch.device(device)
     example = next(Examples(cells, recipe.reading, 0).endless(np.arange(len(cells)), 64))

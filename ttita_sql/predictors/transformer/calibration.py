@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...steps import Progress, Steps
 from ...table.hashing import mix
@@ -28,6 +29,10 @@ MIN_TEXTS = 100
 MAX_TEXT_TOKENS = 18_000
 TOKENS_PER_ROW = 4  # reading a row costs about as much as writing this many
 MIN_COINING_GAIN = 0.05  # as a share of the overlap
+# Steering finds better titles. In a longer text it packs the expected words into sentences that make no sense,
+# which is harmless only where a phrasebook has better ones to offer.
+MAX_STEERED_TOKENS = 12
+STEERING = 1.0
 MIN_POSTERIOR_ROWS = 1_000
 POSTERIOR_TOKENS = 400_000
 MAX_PROBABILITIES = 2**24
@@ -68,16 +73,17 @@ def calibrate(transformer: Transformer, network: Network, cells: Cells, task: Ta
 def _calibrate_text(
     transformer: Transformer, network: Network, cells: Cells, index: int, rows: np.ndarray
 ) -> Steps[list[list[float]]]:
-    """Frees the column from its lexicon if that does harm, and returns the weights of its confidence."""
+    """Drops the column's lexicon if it does harm, steers it if that helps, and returns the weights of its confidence."""
     column, codec = cells.layout.columns[index], cells.layout.text_codec(index)
     rows = rows[: max(MIN_TEXTS, int(MAX_TEXT_TOKENS / (TOKENS_PER_ROW + codec.mean_tokens)))]
     job = Job(index, rows, visible_without(cells, transformer.joint, rows, index), mix(rows.astype(np.uint64)))
 
+    def overlaps_of(texts: pa.Array) -> np.ndarray:
+        return np.asarray(main_score("text", texts, cells.values[column.name].take(rows))[1].cells)
+
     def try_out(search: Search) -> Steps[Trial]:
         texts, signals = yield from write_texts(network, cells, job, search)
-        overlaps = main_score("text", texts, cells.values[column.name].take(rows))[1].cells
-        assert overlaps is not None
-        return Trial(signals, overlaps)
+        return Trial(signals, overlaps_of(texts))
 
     greedy = yield from try_out(GREEDY)
     if codec.grammar is not None:
@@ -87,6 +93,11 @@ def _calibrate_text(
             greedy = free
         else:
             column.codec = codec
+    if codec.word_model is not None and (codec.mean_tokens <= MAX_STEERED_TOKENS or codec.phrasebook is not None):
+        # Where the network knows better than the word model, steering only leads it astray.
+        likely_words = codec.word_model.expect(cells.others(index, rows), len(rows)).likely_words()
+        if overlaps_of(likely_words).mean() > greedy.overlaps.mean():
+            cells.layout.text_codec(index).steering = STEERING
     search = search_for("normal", codec, transformer.architecture)
     among_candidates = greedy if search == GREEDY else (yield from try_out(search))
     return [fit_confidence(*trial, TEXT_WEIGHT) for trial in (among_candidates, greedy)]

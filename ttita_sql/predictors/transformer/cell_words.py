@@ -22,7 +22,8 @@ class Extents(NamedTuple):
 
 
 class CellWords:
-    def __init__(self, layout: Layout, values: Mapping[str, pa.Array], rows: int) -> None:
+    def __init__(self, layout: Layout, values: Mapping[str, pa.Array], known: np.ndarray) -> None:
+        self.known, rows = known, len(known)
         self.columns = [i for i, each in enumerate(layout.columns) if each.read_tokens or each.is_written]
         self.read_limits = np.array([layout.columns[i].read_tokens for i in self.columns], np.int64)
         self.tokens = np.zeros(1, np.int32)
@@ -30,6 +31,7 @@ class CellWords:
         self.own, self.lookalikes = (Extents(*np.zeros((2, rows, len(self.columns)), np.int64)) for _ in range(2))
         self.likeness = np.zeros((rows, len(self.columns)), np.int64)
         self.borrowed: dict[int, Borrowed] = {}
+        self.compared_targets: dict[int, list[int]] = {}  # by the slot of a column with lookalikes
         for slot, index in enumerate(self.columns):
             column, tokenizer = layout.columns[index], layout.tokenizer
             assert tokenizer is not None
@@ -39,6 +41,7 @@ class CellWords:
                 borrowed = self.borrowed[index] = column.lookalikes.borrow(tokenizer, values, values[column.name])
                 self._append(self.lookalikes, slot, tokenizer.encode(borrowed.texts, column.read_tokens))
                 self.likeness[:, slot] = borrowed.likeness
+                self.compared_targets[slot] = layout.compared_targets(index)
 
     def _append(self, extents: Extents, slot: int, tokens: Tokens) -> None:
         extents.starts[:, slot], extents.counts[:, slot] = len(self.tokens) + tokens.starts, tokens.lengths
@@ -52,7 +55,11 @@ class CellWords:
 
     def read_lengths(self, rows: np.ndarray, visible: np.ndarray) -> np.ndarray:
         """How many tokens the encoder reads of each cell, [B, worded columns], its closing boundary included."""
-        counts = np.where(visible[:, self.columns], self.own.counts[rows], self.lookalikes.counts[rows])
+        lookalike_counts = self.lookalikes.counts[rows]
+        for slot, targets in self.compared_targets.items():
+            gives_away = (self.known[rows][:, targets] & ~visible[:, targets]).any(1)
+            lookalike_counts[gives_away, slot] = 0
+        counts = np.where(visible[:, self.columns], self.own.counts[rows], lookalike_counts)
         counts = np.minimum(counts, self.read_limits)
         return np.where(counts > 0, counts + 1, 0)
 

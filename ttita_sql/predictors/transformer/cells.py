@@ -43,7 +43,7 @@ class Cells:
             )
             for group in layout.related
         ]
-        self.words = CellWords(layout, values, rows)
+        self.words = CellWords(layout, values, self.known)
         if layout.panel is not None and timeline is not None and layout.panel.periods:
             self.period_means = layout.panel.period_means(timeline.times, self._loadings())
 
@@ -141,8 +141,9 @@ class Cells:
 
     def answer(self, index: int, rows: np.ndarray, asked: np.ndarray) -> Answer:
         """The true texts of a column, for the `asked` [B] of a batch's rows."""
-        # A replayed step needs a fixed number of rows, so there the others stay, as padding.
-        kept = np.arange(len(rows)) if replays_steps(self.device) else np.flatnonzero(asked)
+        # Some of the other rows stay as padding, and all do in a replayed step, which needs a fixed number.
+        count = len(rows) if replays_steps(self.device) else round_up(asked.sum(), 8)
+        kept = np.sort(np.argsort(~asked, kind="stable")[:count])
         tokens = self.words.written(index, rows[kept]).astype(np.int64) * asked[kept, None]
         tokens = np.pad(tokens, ((0, 0), (0, self._padded(tokens.shape[1], 8) - tokens.shape[1])))
         pieces, cases = np.divmod(np.pad(tokens, ((0, 0), (1, 0)), constant_values=BOUNDARY * CASES), CASES)

@@ -48,6 +48,8 @@ class Examples:
         hidden = random.random(known.shape) < rates
         focus = (self.weights * known / random.exponential(size=known.shape)).argmax(1)
         hidden |= random.random((len(rows), 1)) < REAL_PATTERNS * self.cells.shared_gaps[focus]
+        for text in self.texts:  # hiding one of these would cost the text its lookalike
+            hidden[np.ix_(focus == text, self.cells.layout.compared_targets(text))] = False
         hidden[np.arange(len(rows)), focus] = True
         return np.asarray(hidden & ~self.is_index)
 

@@ -50,9 +50,20 @@ class Layout(Stored):
             i for i, column in enumerate(self.columns) if column.target and (not heads or column.codec.head in heads)
         ]
 
+    def worded_beside(self, name: str) -> list[str]:
+        """The other columns that are read as words."""
+        return [column.name for column in self.columns if column.read_tokens and column.name != name]
+
+    def compared_targets(self, index: int) -> list[int]:
+        """The targets by which this column's lookalikes are found, and which a lookalike can therefore give away."""
+        lookalikes = self.columns[index].lookalikes
+        names = lookalikes.similarity.columns if lookalikes else ()
+        return [i for i in self.targets() if self.columns[i].name in names]
+
     @property
-    def worded_inputs(self) -> list[int]:
-        return [i for i, column in enumerate(self.columns) if column.read_tokens and not column.target]
+    def is_catalogue(self) -> bool:
+        """Whether every text target borrows from similar rows."""
+        return all(self.columns[i].lookalikes is not None for i in self.targets("text"))
 
     def text_codec(self, index: int) -> TextCodec:
         codec = self.columns[index].codec

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base import Task
+from .layout import Layout
 from .network.shapes import Architecture
 from .recipe import Optimization, Reading, Recipe, sets_hyperparameters
 
@@ -16,6 +17,7 @@ USUAL_COLUMNS = 24
 FULL_BATCH_ROWS = 8_000
 
 FEW_TEXTS = range(300, 1_500)  # a column with this many known texts gets the recipe of `_for_few_texts`
+CATALOGUE_STEPS = 110
 
 
 class Effort(NamedTuple):
@@ -135,14 +137,18 @@ def _paper() -> Preset:
 PRESETS = {"auto": _auto(), "paper": _paper()}
 
 
-def choose_recipe(task: Task, writes_text: bool, is_dense: bool) -> Recipe:
+def choose_recipe(task: Task, is_dense: bool, layout: Layout | None = None) -> Recipe:
+    """A layout is designed by a recipe, and may then change how large the network is and how long it trains."""
     options = task.options
+    writes_text = any(task.columns[name].kind == "text" for name in task.targets)
     job = "dense" if is_dense else "text" if writes_text else "panel" if options.period else "cells"
     recipe = PRESETS[options.preset].recipe(job, options.effort)
     if is_dense:
         recipe = _sized_to_table(recipe, len(task.table), len(task.columns))
+    elif _has_few_texts(task) and (options.target is not None or len(task.targets) == 1):
+        recipe = _for_few_texts(recipe)
     elif _has_few_texts(task):
-        recipe = _for_few_texts(recipe, is_named=options.target is not None)
+        recipe = _for_stray_texts(recipe, is_catalogue=layout is not None and layout.is_catalogue)
     recipe = replace(recipe, work=recipe.work and recipe.work * task.budget, max_steps=recipe.max_steps * task.budget)
     return recipe.with_options(options.options)
 
@@ -154,17 +160,31 @@ def _has_few_texts(task: Task) -> bool:
     return max(counts, default=0) in FEW_TEXTS
 
 
-def _for_few_texts(recipe: Recipe, is_named: bool) -> Recipe:
-    """A target that the user named is worth more time than a table's stray text column.
+def _for_few_texts(recipe: Recipe) -> Recipe:
+    """Held back harder, the network can train for longer before it learns the texts by heart."""
+    sizes = replace(recipe.architecture, dropout=0.3)
+    return replace(recipe, architecture=sizes, batch_size=48, weight_decay=0.6, min_steps=400)
 
-    Held back harder, the network can train for longer before it learns the texts by heart. A short training on so few
-    texts has no use for the full width.
+
+def _for_stray_texts(recipe: Recipe, is_catalogue: bool) -> Recipe:
+    """Among several targets that the user did not name, a few texts are worth less time.
+
+    A short training has no use for the full width. In a catalogue the lookalikes write most of the texts, and a longer
+    training added under 0.01 to their overlap.
     """
-    sizes = recipe.architecture
-    if is_named:
-        return replace(recipe, architecture=replace(sizes, dropout=0.3), batch_size=48, weight_decay=0.6, min_steps=400)
-    narrower = replace(sizes, width=sizes.width * 3 // 4, feed_forward=sizes.feed_forward * 3 // 4)
-    return replace(recipe, architecture=narrower, optimization=replace(recipe.optimization, checks=8))
+    sizes, optimization = recipe.architecture, recipe.optimization
+    sizes = replace(sizes, width=sizes.width * 3 // 4, feed_forward=sizes.feed_forward * 3 // 4)
+    if not is_catalogue:
+        return replace(recipe, architecture=sizes, optimization=replace(optimization, checks=8))
+    return replace(
+        recipe,
+        architecture=replace(sizes, decoder_layers=1),
+        optimization=replace(optimization, checks=2),
+        batch_size=48,
+        learning_rate=2 * recipe.learning_rate,
+        min_steps=0,
+        max_steps=CATALOGUE_STEPS,
+    )
 
 
 def _sized_to_table(recipe: Recipe, rows: int, columns: int) -> Recipe:

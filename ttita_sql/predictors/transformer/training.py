@@ -30,9 +30,8 @@ UNSEEN_COUNT = 0.1  # added to the count of every token
 
 
 def train(kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
-    writes_text = any(task.columns[name].kind == "text" for name in task.targets)
-    recipe = choose_recipe(task, writes_text, kind.is_dense)
-    layout = design_layout(task, recipe)
+    layout = design_layout(task, choose_recipe(task, kind.is_dense))
+    recipe = choose_recipe(task, kind.is_dense, layout)
     yield Progress("Reading", 0.01)
     cells = encode_task(task, layout, held_out=~task.split.training(0))
     network = building.build_network(layout, recipe.architecture, task.options.seed)
@@ -55,7 +54,7 @@ def train(kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
 
 
 def finish_training(scored: AnyTransformer, task: Task) -> Steps[AnyTransformer]:
-    recipe = choose_recipe(task, bool(scored.layout.targets("text")), scored.is_dense)
+    recipe = choose_recipe(task, scored.is_dense, scored.layout)
     transformer = replace(scored, layout=with_all_rows(scored.layout, task))
     cells = encode_task(task, transformer.layout, held_out=np.zeros(len(task.table), bool))
     network = building.restore_network(transformer, cells.device)

@@ -143,6 +143,11 @@ class Expectation(NamedTuple):
         halved_overlaps = matches / (np.arange(1, matches.shape[1] + 1) + self.lengths[:, None])
         return np.asarray(halved_overlaps.max(1, initial=MIN_OVERLAP))
 
+    def likely_words(self) -> pa.Array:
+        """For each row, the words that are worth writing, as a text that makes no sense."""
+        words = np.array([word for word, _ in self.model.uses], object)
+        return pa.array([" ".join(words[row]) for row in self.chances >= self.worthwhile_chances()[:, None]], TEXT)
+
     def chances_after(self, rows: np.ndarray, written: sparse.csr_array) -> np.ndarray:
         """[texts, uses] for what is added to texts of these rows, which have the uses `written` [texts, uses] already."""
         counts = (written.astype(np.int64) @ self.model.same_word).toarray()

@@ -101,6 +101,11 @@ class Similarity(Stored):
     word_views: list[WordView]
     number_views: list[NumberView]
 
+    @property
+    def columns(self) -> set[str]:
+        worded = {name for view in self.word_views for name in view.columns}
+        return worded | {view.column for view in self.number_views}
+
     @cached_property
     def _donors(self) -> sparse.csr_array:
         return sparse.hstack([view.weight * view.donors for view in self.word_views]).T.tocsr()

@@ -20,9 +20,6 @@ CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more ad
 USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.35, 3)
 # A word model looks for its words among likely texts. From 0.08 to 0.15 the overlap was best on four tables.
 FLOOR_BESIDE_WORD_MODEL = 0.11
-# Steering finds better titles. In a longer text it packs the expected words into sentences that make no sense,
-# which is harmless only where a phrasebook has better ones to offer.
-STEERING, MAX_STEERED_TOKENS = 1.0, 12
 CANDIDATES_BESIDE_PHRASEBOOK = 0.35
 FLUENT_TEXTS = 3_000  # a network that learned from fewer writes 'Great for jacket'
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
@@ -30,8 +27,8 @@ PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording le
 
 def study_training_texts(layout: Layout, task: Task, index: int, reading: Reading) -> EncodedColumn:
     column = replace(layout.columns[index])
-    if reading.lookalikes and layout.worded_inputs:
-        column.lookalikes = useful_lookalikes(_comparison(layout), task, column.name)
+    if reading.lookalikes and layout.worded_beside(column.name):
+        column.lookalikes = useful_lookalikes(_comparison(layout, column.name), task, column.name)
     if reading.constrained:
         column.codec = _with_wording(layout, task, column, task.split.training(0), may_lend=reading.lookalikes)
     return column
@@ -41,7 +38,7 @@ def study_all_texts(layout: Layout, task: Task, index: int) -> EncodedColumn:
     """Adds the held-out rows to what `study_training_texts` kept."""
     column = replace(layout.columns[index])
     if column.lookalikes is not None:
-        column.lookalikes = with_more_donors(column.lookalikes, _comparison(layout), task, column.name)
+        column.lookalikes = with_more_donors(column.lookalikes, _comparison(layout, column.name), task, column.name)
     codec = layout.text_codec(index)
     if codec.grammar is not None and task.table.is_known(column.name).sum() < PLENTY_OF_TEXTS:
         every_row = np.ones(len(task.table), bool)
@@ -54,10 +51,10 @@ def with_any_words(codec: TextCodec) -> TextCodec:
     return replace(codec, grammar=None, wording=codec.wording and replace(codec.wording, lexicon=None))
 
 
-def _comparison(layout: Layout) -> Comparison:
+def _comparison(layout: Layout, target: str) -> Comparison:
     assert layout.tokenizer is not None
-    numbers = [each.name for each in layout.columns if isinstance(each.codec, NumberCodec) and not each.target]
-    return Comparison(layout.tokenizer, [layout.columns[i].name for i in layout.worded_inputs], numbers)
+    numbers = [each.name for each in layout.columns if isinstance(each.codec, NumberCodec)]
+    return Comparison(layout.tokenizer, layout.worded_beside(target), numbers)
 
 
 def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.ndarray, may_lend: bool) -> TextCodec:
@@ -71,13 +68,10 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
     if column.lookalikes is not None:  # they are a second opinion already
         return replace(codec, candidate_share=CANDIDATES_BESIDE_LOOKALIKES)
     codec = replace(codec, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells))
-    slots = [each.name for each in layout.columns if each.read_tokens and each.name != column.name]
+    slots = layout.worded_beside(column.name)
     if may_lend and slots and wording.is_formulaic:
         templates = lendable_templates(task, column.name, among, slots)[1].to_pylist()
         if (phrasebook := Phrasebook.fit(templates, slots, wording)) is not None:
-            return replace(
-                codec, candidate_share=CANDIDATES_BESIDE_PHRASEBOOK, steering=STEERING, phrasebook=phrasebook
-            )
+            return replace(codec, candidate_share=CANDIDATES_BESIDE_PHRASEBOOK, phrasebook=phrasebook)
     share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
-    steering = STEERING if codec.mean_tokens <= MAX_STEERED_TOKENS else 0
-    return replace(codec, candidate_share=share, steering=steering, phrasebook=None)
+    return replace(codec, candidate_share=share, phrasebook=None)
