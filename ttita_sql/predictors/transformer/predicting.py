@@ -36,10 +36,11 @@ def row_tokens(cells: Cells) -> int:
     return len(cells.layout.columns) + int(cells.words.read_limits.sum()) // 2 + (panel.waves if panel else 0)
 
 
-def by_length(cells: Cells, rows: np.ndarray, visible: np.ndarray, size: int) -> list[np.ndarray]:
+def by_length(cells: Cells, rows: np.ndarray, visible: np.ndarray, size: int, few_rows: float) -> list[np.ndarray]:
+    """Batches of at most this size. Up to `few_rows` are not halved, as two threads would only wait for each other."""
     order = np.argsort(cells.words.read_lengths(rows, visible).sum(1), kind="stable")
     count = -(-len(rows) // size)
-    if len(rows) > size / 4 >= 1:
+    if len(rows) > max(few_rows, count):
         count += count % 2  # an even number keeps two cores busy to the end
     return np.array_split(order, count) if count else []
 
@@ -76,4 +77,4 @@ def predict_cells(
                     )
         return predictions
 
-    return run_batches(predict, by_length(cells, rows, visible, size), cells.device)
+    return run_batches(predict, by_length(cells, rows, visible, size, size / 4), cells.device)

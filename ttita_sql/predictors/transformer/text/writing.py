@@ -35,6 +35,7 @@ MIN_CANDIDATES, MAX_CANDIDATES = 4, 128
 
 # The sizes of a batch on a CPU, chosen for speed on the benchmark tables.
 BATCH_CANDIDATES = 2_048
+FEW_BRANCHES = 300
 CACHE_TOKENS = 2**17
 ENCODED_TOKENS = 8_192
 MEMORY_TOKENS = 2**16  # of the rows whose texts are written together
@@ -115,7 +116,8 @@ def _write(network: Network, cells: Cells, job: Job, search: Search) -> Steps[Ch
         drafts = Drafts(*(tensor.cpu().numpy() for tensor in (candidates.tokens, *ranked)))
         return choose(drafts, cells, job.column, part.rows, expected, None if search.greedy_first else part.keys)
 
-    batches, choices = by_length(cells, job.rows, job.visible, _batch_size(cells, codec, search)), []
+    few_rows = FEW_BRANCHES * batch_scale(device) / search.candidates**0.5  # a row's candidates share many branches
+    batches, choices = by_length(cells, job.rows, job.visible, _batch_size(cells, codec, search), few_rows), []
     for choice in run_batches(write, batches, device):
         choices.append(choice)
         yield Progress("Writing", min(1, len(choices) / len(batches)))
