@@ -340,6 +340,26 @@ CATALOGUE = Source(
     + "INSERT INTO catalogue (id, brand, listing) VALUES (1001, 'Zeta', 'kakax lamp'), (1002, NULL, 'lolox'), (1003, NULL, NULL)",
 )
 
+# Formulaic texts in many wordings, so the model stores a phrasebook, and a word model that knows more than the network.
+OPENING = pick(
+    "v", " is a quiet house in ", " is a friendly inn near ", " has rooms in ", " lies in the heart of ", ", "
+)
+PETS = f"""if(dogs = 'yes', {pick("y", "Guests may bring their dogs.", "Dogs are welcome.", "It takes dogs of any size!")},
+    {pick("n", "Pets have to stay at home.", "It has no room for pets.", "No dogs.")})"""
+CLOSING = pick("e", "", " Breakfast is served until ten.", " The garden is open all day.", " Book early to get a room")
+INNS = Source(
+    f"""
+    SELECT i AS id, name, area, dogs, rate,
+        if(i % 9 = 1, NULL, name || {OPENING} || area || '. ' || if(i % 4 = 0, '', {PETS} || ' ')
+            || {pick("r", "A night costs ", "Rooms start at ", "The price is ")} || rate || '.' || {CLOSING}) AS blurb
+    FROM (SELECT i, 'Inn ' || {SYLLABLES}[1 + i % 12] || {SYLLABLES}[1 + i // 12 % 12] || {SYLLABLES}[1 + i // 144] AS name,
+              {pick("a", "St. Ives", "Old Town", "Riverside")} AS area, {pick("d", "yes", "no")} AS dogs,
+              {pick("p", "£20", "£35", "£50")} AS rate FROM range(280) r(i))""",
+    "target := 'blurb', kinds := {blurb: 'text', name: 'text'}",
+    keep("inns", "blurb IS NULL")
+    + "INSERT INTO inns (id, name, area, rate) VALUES (1001, 'the swan', 'Old Town', NULL), (1002, NULL, NULL, '£9')",
+)
+
 # Each note quotes private details of its own row, which must not reach another. The support address is everybody's.
 LETTERS = Source(
     f"""
@@ -387,5 +407,6 @@ SOURCES = {
     "signs": SIGNS,
     "stories": STORIES,
     "catalogue": CATALOGUE,
+    "inns": INNS,
     "letters": LETTERS,
 }

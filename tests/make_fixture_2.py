@@ -83,6 +83,7 @@ TRAININGS = {
     "stories_constant": Training("stories", ["constant"]),
     "catalogue": network("catalogue", 80),
     "catalogue_language_model": tuned("catalogue", "tiny_gpt2"),
+    "inns": network("inns", 40),
     "letters": network("letters", 70),
 }
 # By the name of a source that has a model of that name, further arguments of `ttita_materialize`.

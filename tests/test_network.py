@@ -68,3 +68,16 @@ def test_the_network_makes_no_tensor_off_its_device(con, monkeypatch):
         network, example = network_and_example(con, job, "meta")
         network.losses(*example).sum().backward()
         assert network.encoder.blocks[0].self_out.weight.grad.is_meta
+
+
+def test_a_lookalike_never_gives_away_a_hidden_cell(con):
+    listings = """SELECT if(i % 9 = 0, NULL, 'brand' || md5((i // 3)::VARCHAR)[:4]) AS brand,
+        if(i % 7 = 0, NULL, brand || ' ' || md5((i // 3)::VARCHAR)[9:14] || ' ' || md5((i // 3)::VARCHAR)[20:25]) AS title
+        FROM range(450) r(i)"""
+    options = TrainOptions.parse({"kinds": {"title": "text", "brand": "text"}, "options": {"steps": 1, "width": 16}})
+    task = finish(train(plan_training(select_columns(con.sql(listings).to_arrow_table(), {}, options), options))).task
+    cells = encode_task(task, design_layout(task, choose_recipe(task, is_dense=False)), task.split.test)
+    whole = np.flatnonzero(cells.known.all(1))
+    with_brand, without = (np.tile([has_brand, False], (len(whole), 1)) for has_brand in (True, False))
+    assert cells.words.read_lengths(whole, with_brand)[:, 1].any()
+    assert not cells.words.read_lengths(whole, without).any()

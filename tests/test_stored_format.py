@@ -161,7 +161,10 @@ def test_every_kind_of_rule_is_stored(stored_records):
         "Target.inapplicable",
         "Template.lookalikes",
         "TextCodec.grammar",
+        "TextCodec.phrasebook",
+        "TextCodec.steering",
         "TreeLearner.spread_forest",
+        "WordModel.quoted_shares",
     ],
 )
 def test_what_only_some_tables_bring_about_is_stored(stored_records, field):

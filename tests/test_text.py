@@ -43,7 +43,8 @@ def test_fills_keep_case_script_and_punctuation(shops, effort):
 
 def test_a_fill_depends_on_its_row_alone(con):
     make_shops(con)
-    rows(con, f"CALL ttita_train('shops', 'sign', kinds := {{sign: 'text'}}, {UNTRAINED})")  # so that sampling matters
+    only_sampled = UNTRAINED.replace("{", "{lookalikes: false, ")  # so that the seed matters
+    rows(con, f"CALL ttita_train('shops', 'sign', kinds := {{sign: 'text'}}, {only_sampled})")
     table = rows(con, "SELECT sign FROM ttita_impute('shops')")
     assert rows(con, "SELECT ttita_impute('shops', 'sign', r) FROM shops r") == table
     some = "WITH s AS (FROM shops WHERE sign IS NULL ORDER BY opened DESC LIMIT 7) SELECT sign FROM ttita_impute('s', model := 'shops')"
@@ -141,3 +142,17 @@ def test_a_product_listed_twice_borrows_its_other_listings_words(con):
         one(con, "SELECT avg((title = truth)::INT) FROM ttita_impute('t', details := true) WHERE title_imputed") > 0.7
     )
     assert rows(con, "SELECT column_name FROM ttita_importance('t') WHERE importance > 0.5") == [("listing",)]
+
+
+def test_a_catalogue_borrows_by_columns_that_have_gaps_too(con):
+    word = "substr(md5(i::VARCHAR), {}, 6).translate('0123456789', 'ghijklmnop')"
+    rows(
+        con,
+        f"""CREATE TABLE t AS SELECT shop, if(shop = 'a' AND i % 50 = 1, NULL, shop || ' ' || {word.format(1)}) AS listing,
+                  {word.format(9)} AS truth, if(shop = 'b' AND i % 10 = 0, NULL, truth) AS title
+            FROM range(500) r(i), unnest(['a', 'b']) s(shop)""",
+    )
+    rows(con, f"CALL ttita_train('t', exclude := 'truth', kinds := {{title: 'text', listing: 'text'}}, {SMALL})")
+    assert (
+        one(con, "SELECT avg((title = truth)::INT) FROM ttita_impute('t', details := true) WHERE title_imputed") > 0.7
+    )

@@ -77,7 +77,7 @@ def _auto() -> Preset:
         epochs=25,
         learning_rate=4e-3,
         weight_decay=0.3,
-        work=76,
+        work=44,
         min_steps=200,
     )
     cells = Recipe(

@@ -108,7 +108,7 @@ class Phrasebook(Stored):
             openings.update(accumulate(takewhile(is_usable, sentences), "{} {}".format))
             sequels.update(filter(is_usable, sentences[1:]))
 
-        firsts = [each[0] for each in templates if each[:1].isalpha()]
+        firsts = [each[0] for each in counts.elements() if each[:1].isalpha()]
         has_capitals = 2 * sum(map(str.isupper, firsts)) > len(firsts)
         book = cls(slots, _commonest(openings, MAX_OPENINGS), _commonest(sequels, MAX_SEQUELS), has_capitals)
         return book if book.openings else None
