@@ -5,8 +5,6 @@ import pytest
 import torch
 from helpers import PANEL, SHOPS, make_shops, one, rows
 
-from ttita_sql.predictors.transformer.replaying import replayed
-
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -29,17 +27,3 @@ def test_a_panel_gives_the_same_numbers_on_both_devices(con, preset):
         for d in ("cuda", "cpu")
     )
     assert gpu == pytest.approx(cpu, abs=0.01)
-
-
-def test_a_replayed_step_reads_new_arguments_and_draws_new_noise():
-    device, runs = torch.device("cuda"), []
-
-    def noisy(values, generator):
-        runs.append(len(values))
-        return values + torch.rand(len(values), device=device, generator=generator)
-
-    step, generator = replayed(noisy, device), torch.Generator(device).manual_seed(0)
-    results = [step(torch.full((3 + i % 2,), float(i), device=device), generator)[0].item() for i in range(10)]
-    assert [int(result) for result in results] == list(range(10))
-    assert len({round(result % 1, 4) for result in results}) == 10
-    assert runs == [3, 4, 3, 4]

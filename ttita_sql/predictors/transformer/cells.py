@@ -11,7 +11,7 @@ from ...errors import TtitaError
 from ...table.series import Timeline
 from ...table.values import as_numbers, to_mask
 from .cell_words import CellWords
-from .devices import replays_steps, to_device
+from .devices import to_device
 from .layout import Layout
 from .network.encoder import feature_starts
 from .network.shapes import BOUNDARY, CASES, Answer, Asked, Batch, Waves, Words, round_up
@@ -19,6 +19,11 @@ from .panel import Neighbours
 
 MAX_TRAITS = 3
 MAX_TRAIT_DEVIATIONS = 3
+
+
+def marked_first(marks: np.ndarray, step: int) -> np.ndarray:
+    """The flat places that are marked, and then enough others to round their number up."""
+    return np.argsort(~marks.ravel(), kind="stable")[: round_up(marks.sum(), step)]
 
 
 class Cells:
@@ -110,7 +115,7 @@ class Cells:
             features=self.tensor(self.features[rows]),
             words=Words(*self.tensor(self.words.read(rows, visible))) if self.words.columns else None,
             waves=None if self.timeline is None else self._waves(rows, wave_gap),
-            needed=None if asked is None or self.layout.is_dense else self.tensor(self._marked_first(asked)),
+            needed=None if asked is None or self.layout.is_dense else self.tensor(marked_first(asked, 64)),
             related=self._related(rows, visible) if self.related else None,
         )
 
@@ -136,24 +141,13 @@ class Cells:
         return Waves(*map(self.tensor, parts))
 
     def asked(self, asked: np.ndarray, step: int = 16) -> Asked:
-        rows = np.argsort(~asked.T, axis=1, kind="stable")[:, : self._padded(asked.sum(0).max(), step)]
+        rows = np.argsort(~asked.T, axis=1, kind="stable")[:, : round_up(asked.sum(0).max(), step)]
         return Asked(self.tensor(rows), self.tensor(np.take_along_axis(asked.T, rows, 1)))
 
     def answer(self, index: int, rows: np.ndarray, asked: np.ndarray) -> Answer:
         """The true texts of a column, for the `asked` [B] of a batch's rows."""
-        # Some of the other rows stay as padding, and all do in a replayed step, which needs a fixed number.
-        count = len(rows) if replays_steps(self.device) else round_up(asked.sum(), 8)
-        kept = np.sort(np.argsort(~asked, kind="stable")[:count])
+        kept = np.sort(marked_first(asked, 8))  # some other rows stay as padding, so that few shapes occur
         tokens = self.words.written(index, rows[kept]).astype(np.int64) * asked[kept, None]
-        tokens = np.pad(tokens, ((0, 0), (0, self._padded(tokens.shape[1], 8) - tokens.shape[1])))
+        tokens = np.pad(tokens, ((0, 0), (0, -tokens.shape[1] % 8)))
         pieces, cases = np.divmod(np.pad(tokens, ((0, 0), (1, 0)), constant_values=BOUNDARY * CASES), CASES)
-        return Answer(index, *map(self.tensor, (kept, pieces, cases, self._marked_first(tokens > 0))))
-
-    def _marked_first(self, marks: np.ndarray) -> np.ndarray:
-        """The flat places that are marked, and then enough others to round their number up."""
-        return np.argsort(~marks.ravel(), kind="stable")[: self._padded(marks.sum(), 64)]
-
-    def _padded(self, size: int, step: int) -> int:
-        """Each new shape of a replayed step must be recorded, so there sizes are powers of two."""
-        size = round_up(size, step)
-        return 2 ** (size - 1).bit_length() if size and replays_steps(self.device) else size
+        return Answer(index, *map(self.tensor, (kept, pieces, cases, marked_first(tokens > 0, 64))))

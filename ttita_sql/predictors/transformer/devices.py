@@ -72,11 +72,6 @@ def decoding_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.float16, enabled=device.type == "cuda")
 
 
-def replays_steps(device: torch.device) -> bool:
-    """Whether training steps run as CUDA graphs. AMD cards also go by the name 'cuda', and none has been tested."""
-    return device.type == "cuda" and torch.version.cuda is not None
-
-
 def batch_scale(device: torch.device) -> int:
     """How many times larger than a CPU's a batch should be when filling. A CPU's is sized to its cache."""
     if device.type == "cuda":

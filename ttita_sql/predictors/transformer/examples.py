@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .cells import Cells
-from .devices import replays_steps
 from .network.shapes import Answer, Asked, Batch
 from .recipe import Reading
 
@@ -70,17 +69,13 @@ class Examples:
     def batches(self, rows: np.ndarray, size: int) -> Iterator[Example]:
         """The rows in batches of similar length, in random order."""
         hidden = self.hide(rows)
-        # Mixed batches all have about the same shape, which is what a replayed step needs.
-        order = np.arange(len(rows)) if replays_steps(self.cells.device) else self._by_length(rows, hidden)
-        for start in self.random.permutation(np.arange(0, len(rows), size)):
-            part = order[start : start + size]
-            yield self.make(rows[part], hidden[part])
-
-    def _by_length(self, rows: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         lengths = self.cells.words.read_lengths(rows, self.cells.known[rows] & ~hidden).sum(1)
         # Short answers stay mixed: padding them is cheap, and a batch of one length is a poor lesson in when to stop.
         written = sum(np.where(hidden[:, i], self.cells.words.lengths(i, rows), 0) for i in self.texts)
-        return np.argsort(lengths + WRITING_COST * np.maximum(written - SHORT_ANSWER, 0), kind="stable")
+        order = np.argsort(lengths + WRITING_COST * np.maximum(written - SHORT_ANSWER, 0), kind="stable")
+        for start in self.random.permutation(np.arange(0, len(rows), size)):
+            part = order[start : start + size]
+            yield self.make(rows[part], hidden[part])
 
     def endless(self, rows: np.ndarray, size: int) -> Iterator[Example]:
         queue = rows[:0]

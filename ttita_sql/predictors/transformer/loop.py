@@ -20,7 +20,6 @@ from .network.layers import dropout_generator
 from .network.model import Network
 from .optimizer import Gradients, Optimizer
 from .recipe import Recipe
-from .replaying import replayed
 from .schedule import Schedule
 from .workers import side_by_side
 
@@ -74,20 +73,19 @@ def _descend(network: Network, cells: Cells, recipe: Recipe, stage: Stage) -> St
     stream = examples.endless(stage.rows, math.ceil(schedule.batch_size / shards))
     upcoming, started = list(islice(stream, shards)), time.monotonic()
 
-    def compute_gradients(example: Example, generator: torch.Generator) -> Gradients:
+    def gradients(example: Example, generator: torch.Generator) -> Gradients:
         dropout_generator.set(generator)
         with training_precision(cells.device):
             loss = mean_loss(network.losses(*example))
         return torch.autograd.grad(loss, optimizer.parameters, materialize_grads=True)
 
-    gradients, descend = replayed(compute_gradients, cells.device), replayed(optimizer.step, cells.device)
     for step in count(1):
         time_used = (time.monotonic() - started) / max(stage.deadline - started, 1e-9)
         done = min(1, max(step / schedule.steps, time_used))
         tasks = [partial(gradients, *each) for each in zip(upcoming, generators, strict=True)]
         running = side_by_side(tasks, cells.device)
         upcoming = list(islice(stream, shards))  # cut while the workers compute
-        descend(list(running), torch.full((), recipe.learning_rate * schedule.rate(step, done), device=cells.device))
+        optimizer.step(list(running), recipe.learning_rate * schedule.rate(step, done))
         is_checked = step % schedule.check_every == 0 or done == 1
         if is_checked or step % AVERAGE_EVERY == 0:
             average.update(step)

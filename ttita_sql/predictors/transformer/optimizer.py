@@ -60,28 +60,21 @@ class Optimizer:
         self.means, self.squares = ([torch.zeros_like(self.values[i]) for i in self.others] for _ in range(2))
         self.counts = [self.values[i].new_zeros(()) for i in self.others]
 
-    def step(self, shards: Sequence[Gradients], rate: Tensor) -> None:
-        """Descends the sum of the shards' gradients. The rate is a tensor, so that a recorded step can take a new one."""
+    def step(self, shards: Sequence[Gradients], rate: float) -> None:
+        """Descends the sum of the shards' gradients."""
         costliest_first = sorted(self.groups, key=lambda shape: -shape[0] * self.momenta[shape].numel())
-        tasks = [
-            partial(self._adamw, shards, rate),
-            *(partial(self._muon, each, shards, rate) for each in costliest_first),
-        ]
-        if rate.is_cpu:
-            list(side_by_side(tasks, rate.device))
-        else:  # only this thread's kernels are recorded
-            for task in tasks:
-                task()
+        tasks = [partial(self._muon, shape, shards, rate) for shape in costliest_first]
+        list(side_by_side([partial(self._adamw, shards, rate), *tasks], self.values[0].device))
 
-    def _muon(self, shape: torch.Size, shards: Sequence[Gradients], rate: Tensor) -> None:
+    def _muon(self, shape: torch.Size, shards: Sequence[Gradients], rate: float) -> None:
         matrices = [wide(self.values[i]) for i in self.groups[shape]]
         gradients = torch.stack([wide(gradient) for gradient in summed(shards, self.groups[shape])])
         momentum = self.momenta[shape].lerp_(gradients, 1 - MOMENTUM)
         updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
         torch._foreach_mul_(matrices, 1 - rate * self.recipe.weight_decay)
-        torch._foreach_sub_(matrices, updates.mul_(rate * (ADAMW_UPDATE_SIZE * shape[1] ** 0.5)).unbind())
+        torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * ADAMW_UPDATE_SIZE * shape[1] ** 0.5)
 
-    def _adamw(self, shards: Sequence[Gradients], rate: Tensor) -> None:
+    def _adamw(self, shards: Sequence[Gradients], rate: float) -> None:
         adamw(
             [self.values[i] for i in self.others],
             [gradient.contiguous() for gradient in summed(shards, self.others)],
