@@ -27,7 +27,7 @@ MIN_QUOTING_SHARE = 0.5  # of the texts. The others' sentences could not be made
 MAX_OPENINGS, MAX_SEQUELS = 3_000, 1_000
 MAX_CHARACTERS = 400
 MIN_SPACES_IN_RARE_SENTENCE = 4  # a shorter one that only one person wrote is usually a fragment
-TRIED_OPENINGS, CANDIDATES = 16, 40  # for each row
+TRIED_OPENINGS, CANDIDATES = 40, 80  # for each row
 TRIED_SEQUELS = 4  # of one opening, so that a row's candidates do not all share its fault
 IMPOSSIBLE = -1e6  # the matches of a text that needs a cell which the row lacks, or may not go on as it does
 # A full stop after a short capitalized word, as in 'St. Ives', or before a small letter or a digit, ends no sentence.

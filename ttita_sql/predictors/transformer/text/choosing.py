@@ -10,18 +10,18 @@ from ....table.garbling import spelled_words
 from ....table.hashing import mix, rank_among_equals, uniform
 from ....table.values import TEXT
 from ...confidence import log_odds
-from ...wording import Expectation, Phrasebook
+from ...wording import Expectation
 from ...wording.wording import Review, Wording, highest_score, row_texts
 from ..cells import Cells
 from ..network.shapes import BOUNDARY, CASES
+from .codec import TextCodec
 from .lookalikes import OVERLAP_DIGITS, SAME_THING, Ballot, Borrowed, voted_overlaps
 from .similarity import Columns
 from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
 WORD_MODEL_VOTE = 0.65  # against the network's. On three tables the overlap was best between 0.5 and 0.75.
-PHRASEBOOK_LEAD = 0.005  # of overlap, for sentences that a person wrote
-PHRASEBOOK_ODDITY = 0.4  # what a new run of words counts in those, where it is only a cell beside known words
+PHRASEBOOK_ODDITY = 0.2  # what a new run of words counts in its texts, where it is only a cell beside known words
 NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
@@ -99,7 +99,7 @@ def _choose_among(
     second_opinion = pool.overlaps
     sampled = len(pool.texts)  # the phrasebook's candidates come after these
     if expected is not None:
-        pool, second_opinion = _with_word_model(pool, expected, codec.phrasebook, others)
+        pool, second_opinion = _with_word_model(pool, expected, codec, others)
 
     def review(places: np.ndarray) -> Review:
         found = wording.review(pool.texts[places].tolist(), pool.owners[places], others, examples)
@@ -150,18 +150,18 @@ def _network_pool(drafts: Drafts, tokenizer: Tokenizer, count: int) -> Pool:
     return Pool(owners, texts, overlaps[listed], shares, drafts.ended[listed], drafts.signals[listed])
 
 
-def _with_word_model(
-    pool: Pool, expected: Expectation, phrasebook: Phrasebook | None, cells: Columns
-) -> tuple[Pool, np.ndarray]:
+def _with_word_model(pool: Pool, expected: Expectation, codec: TextCodec, cells: Columns) -> tuple[Pool, np.ndarray]:
     """The pool with the word model's vote and the phrasebook's candidates, and the word model's own overlaps."""
     opinions = expected.overlaps(pool.texts.tolist(), pool.owners)
-    pool = pool._replace(overlaps=pool.overlaps + WORD_MODEL_VOTE * (opinions - pool.overlaps))
-    if phrasebook is not None:
-        owners, texts = phrasebook.compose(cells, expected)
+    # A word model steers only where it beat the network. In formulaic texts it then judges best alone.
+    vote = 1 if codec.phrasebook is not None and codec.steering else WORD_MODEL_VOTE
+    pool = pool._replace(overlaps=pool.overlaps + vote * (opinions - pool.overlaps))
+    if codec.phrasebook is not None:
+        owners, texts = codec.phrasebook.compose(cells, expected)
         composed_opinions = expected.overlaps(texts, owners)
         # The network has not scored these. It is taken to differ from the word model as it does on the row's own.
         differences = np.bincount(pool.owners, pool.overlaps - opinions) / np.bincount(pool.owners)
-        overlaps = (composed_opinions + differences[owners] + PHRASEBOOK_LEAD).clip(0, 1)
+        overlaps = (composed_opinions + differences[owners]).clip(0, 1)
         firsts, ended = np.searchsorted(pool.owners, owners), np.ones(len(texts), bool)
         composed = Pool(owners, np.array(texts, object), overlaps, np.zeros(len(texts)), ended, pool.signals[firsts])
         pool, opinions = (
