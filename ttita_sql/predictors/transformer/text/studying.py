@@ -20,7 +20,7 @@ CANDIDATES_BESIDE_LOOKALIKES = 0.5  # lookalikes are candidates too, and more ad
 USUAL_TEXTS, CANDIDATE_SHARE_RANGE = 3_000, (0.35, 3)
 # A word model looks for its words among likely texts. From 0.08 to 0.15 the overlap was best on four tables.
 FLOOR_BESIDE_WORD_MODEL = 0.11
-CANDIDATES_BESIDE_PHRASEBOOK = 0.2  # it offers candidates of its own
+CANDIDATES_BESIDE_PHRASEBOOK = 0.4  # it offers candidates of its own, and more added 0.001 to the overlap
 FLUENT_TEXTS = 3_000  # a network that learned from fewer writes 'Great for jacket'
 PLENTY_OF_TEXTS = 10_000  # the held-out ones would add little to the wording learned from this many
 
@@ -68,10 +68,10 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
     if column.lookalikes is not None:  # they are a second opinion already
         return replace(codec, candidate_share=CANDIDATES_BESIDE_LOOKALIKES)
     codec = replace(codec, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells))
-    share = USUAL_TEXTS / int(task.table.is_known(column.name).sum())
-    slots, phrasebook = layout.worded_beside(column.name), None
+    slots = layout.worded_beside(column.name)
     if may_lend and slots and wording.is_formulaic:
         templates = lendable_templates(task, column.name, among, slots)[1].to_pylist()
-        phrasebook = Phrasebook.fit(templates, slots, wording)
-    share *= 1 if phrasebook is None else CANDIDATES_BESIDE_PHRASEBOOK
-    return replace(codec, candidate_share=float(np.clip(share, *CANDIDATE_SHARE_RANGE)), phrasebook=phrasebook)
+        if (phrasebook := Phrasebook.fit(templates, slots, wording)) is not None:
+            return replace(codec, candidate_share=CANDIDATES_BESIDE_PHRASEBOOK, phrasebook=phrasebook)
+    share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
+    return replace(codec, candidate_share=share, phrasebook=None)
