@@ -119,6 +119,11 @@ def test_what_a_columns_texts_often_do_is_no_fault():
     assert Usage.fit(strings(["very good", "fine (really)"] * 5)).faults("4) very very fine -") == 3
 
 
+def test_a_symbol_stutters_only_across_a_space():
+    usage = Usage.fit(strings(["time = noon", "grade A"] * 5))
+    assert [usage.faults(text) for text in ("grade A++", "time = = noon")] == [0, 1]
+
+
 def test_words_are_whole_in_any_script():
     assert spelled_words("हिन्दी में 3.5 Öl, 白日") == ["हिन्दी", "में", "3.5", "öl", "白", "日"]
 

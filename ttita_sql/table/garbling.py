@@ -142,7 +142,8 @@ class Usage(Stored):
     def faults(self, text: str) -> int:
         """Counts unclosed brackets, stutters, words that cannot follow each other, and a text that breaks off."""
         pairs = list(pairwise([STOP, *terms(text)]))
-        stutters = [a for a, b in pairs if a == b and a not in self.doubled and not _is_symbol(a)]
+        doubled = [a for a, b in pairs if a == b and a not in self.doubled]
+        stutters = [term for term in doubled if not (_is_symbol(term) and 2 * term in text)]  # A++ is none
         broken = [open_brackets(text, self.openers) != "", not self.may_end_with(text)]
         return len(self._odd_pairs.intersection(pairs)) + len(stutters) + broken.count(True)
 
