@@ -48,12 +48,9 @@ def test_the_word_model_expects_a_rows_name_that_it_has_never_seen():
     assert own > 0.9 > 0.6 > other
 
 
-@pytest.fixture
-def compose(con):
-    known = con.sql(f"SELECT name, area, dogs, truth FROM ({INNS})").to_arrow_table()
-    cells = {name: known[name].combine_chunks().cast(TEXT) for name in known.column_names}
-    texts, slots = cells.pop("truth"), ["name", "area"]
-    book = Phrasebook.fit(templates_of(texts, [cells[name] for name in slots]), slots, Wording.fit(texts, cells))
+def composer(texts, cells, slots):
+    quoted = {name: cells[name] for name in slots}
+    book = Phrasebook.fit(templates_of(texts, list(quoted.values())), quoted, Wording.fit(texts, cells))
     model = WordModel.fit(texts, cells)
 
     def candidates(**row):
@@ -61,6 +58,13 @@ def compose(con):
         return book.compose(own, model.expect(own, 1))[1]
 
     return candidates
+
+
+@pytest.fixture
+def compose(con):
+    known = con.sql(f"SELECT name, area, dogs, truth FROM ({INNS})").to_arrow_table()
+    cells = {name: known[name].combine_chunks().cast(TEXT) for name in known.column_names}
+    return composer(cells.pop("truth"), cells, ["name", "area"])
 
 
 def test_a_composed_text_has_its_rows_cells_and_facts(compose):
@@ -72,9 +76,19 @@ def test_no_sentence_is_offered_whose_cell_the_row_lacks(compose):
     assert compose(name="Swan", area=None, dogs="no") == []
 
 
+def test_a_label_stands_only_beside_words_that_it_goes_with_and_a_slip_is_not_copied():
+    usual = [("French", "It is a French pub for all."), ("English", "It is an English pub for all.")] * 40
+    slips = [("English", "It is a English pub for all."), ("French", "It is a French Pub for all.")] * 3
+    foods, texts = (strings(*each) for each in zip(*usual, *slips, strict=True))
+    compose = composer(texts, {"food": foods}, ["food"])
+    assert compose(food="English") == ["It is an English pub for all."]
+    assert compose(food="French") == ["It is a French pub for all."]
+    assert len(compose(food="Thai")) == 2
+
+
 def test_texts_that_seldom_quote_their_rows_get_no_phrasebook():
     texts = ["It rained all day long."] * 50
-    assert Phrasebook.fit(texts, ["town"], Wording.fit(strings(*texts), {})) is None
+    assert Phrasebook.fit(texts, {"town": strings(*["Bath"] * 50)}, Wording.fit(strings(*texts), {})) is None
 
 
 def test_even_an_untrained_network_publishes_whole_sentences(con):

@@ -16,9 +16,10 @@ import pyarrow as pa
 from scipy import sparse
 
 from ...stored import Stored
-from ...table.garbling import STOP_MARKS
+from ...table.garbling import STOP_MARKS, WORD
 from ...table.values import TEXT, as_text
 from .occurrences import Occurrences
+from .settings import Settings
 from .templates import FIRST_SLOT, SLOT, Slots, filled, slots_of
 from .word_model import Expectation, WordModel
 from .wording import Wording
@@ -27,9 +28,10 @@ MIN_QUOTING_SHARE = 0.5  # of the texts. The others' sentences could not be made
 MAX_OPENINGS, MAX_SEQUELS = 3_000, 1_000
 MAX_CHARACTERS = 400
 MIN_SPACES_IN_RARE_SENTENCE = 4  # a shorter one that only one person wrote is usually a fragment
+MIN_SPELLING_SHARE = 0.1  # of a word's uses. A rarer way to capitalize it is a slip.
 TRIED_OPENINGS, CANDIDATES = 40, 80  # for each row
 TRIED_SEQUELS = 4  # of one opening, so that a row's candidates do not all share its fault
-IMPOSSIBLE = -1e6  # the matches of a text that needs a cell which the row lacks, or may not go on as it does
+IMPOSSIBLE = -1e6  # the matches of a text that has no use for the row's cell, or may not go on as it does
 # A full stop after a short capitalized word, as in 'St. Ives', or before a small letter or a digit, ends no sentence.
 _SENTENCE_END = re.compile(rf"(?<=[{STOP_MARKS}])(?<!\b[A-Z]\.)(?<!\b[A-Z]\w\.)(?<!\b[A-Z]\w\w\.)\s+(?![\da-z])")
 _SENTENCE_START = re.compile(rf"(?:^|[{STOP_MARKS}]\s+)\w")
@@ -42,9 +44,10 @@ class Sentences(NamedTuple):
     lengths: np.ndarray  # [templates] how many such words there are
     slots: np.ndarray  # [templates, slots] how often each is filled in
     have_stop: np.ndarray  # [templates] so that another sentence can follow
+    misfits: np.ndarray  # those of `Settings`
 
     @classmethod
-    def of(cls, templates: Sequence[str], slots: int, word_model: WordModel) -> Self:
+    def of(cls, templates: Sequence[str], slots: int, settings: Settings, word_model: WordModel) -> Self:
         words = Occurrences.of_words(pa.array([SLOT.sub(" ", each) for each in templates], TEXT))
         counts = [[each.count(chr(FIRST_SLOT + slot)) for slot in range(slots)] for each in templates]
         return cls(
@@ -52,17 +55,19 @@ class Sentences(NamedTuple):
             np.bincount(words.rows, minlength=len(templates)),
             np.array(counts, np.float32),
             np.array([each.endswith(tuple(STOP_MARKS)) for each in templates]),
+            settings.misfits(templates),
         )
 
 
 def _best_pairs(
-    openings: Sentences, sequels: Sentences, cells: list[pa.Array], expected: Expectation
+    openings: Sentences, sequels: Sentences, cells: list[pa.Array], labels: np.ndarray, expected: Expectation
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, opening and sequel of the texts with the highest expected overlap. The last of the sequels is empty."""
     rows = np.arange(len(expected.chances))
     cell_matches, cell_lengths = np.stack([expected.matches(column, rows) for column in cells], -1)  # [rows, slots]
     cell_matches[cell_lengths == 0] = IMPOSSIBLE
     matches = expected.chances @ openings.uses.T + cell_matches @ openings.slots.T  # [rows, openings]
+    matches[openings.misfits[labels].any(1)] = IMPOSSIBLE
     lengths = openings.lengths + cell_lengths @ openings.slots.T
     # Overlap is a ratio. It is highest in the text that gains most when each word costs half of that highest overlap.
     word_costs = (matches / (lengths + expected.lengths[:, None])).max(1, keepdims=True).clip(min=0)
@@ -73,6 +78,7 @@ def _best_pairs(
     # A sequel's own words match less where the opening has used them.
     own_matches = expected.chances_after(owners, openings.uses[firsts]) @ sequels.uses.T  # [tried openings, sequels]
     other_gains = (cell_matches - word_costs * cell_lengths) @ sequels.slots.T - word_costs * sequels.lengths
+    other_gains[sequels.misfits[labels].any(1)] = IMPOSSIBLE
     gains = opening_gains[owners, firsts, None] + own_matches + other_gains[owners]
     gains[openings.slots[firsts] @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
     gains[~openings.have_stop[firsts], :-1] = IMPOSSIBLE
@@ -88,20 +94,26 @@ class Phrasebook(Stored):
     slots: list[str]  # the column of each
     openings: list[str]  # the first sentence of a known text, its first two, and so on
     sequels: list[str]  # any later sentence
+    settings: Settings
     starts_with_capitals: bool
 
     @classmethod
-    def fit(cls, templates: Sequence[str], slots: list[str], wording: Wording) -> Self | None:
-        """Keeps the commonest sentences of those that any row may use. None if the texts seldom quote their rows."""
+    def fit(cls, templates: Sequence[str], cells: Mapping[str, pa.Array], wording: Wording) -> Self | None:
+        """Keeps the commonest sentences of those that any row may use. None if the texts seldom quote their rows.
+
+        `cells` has the column of each slot.
+        """
         if sum(SLOT.search(each) is not None for each in templates) < MIN_QUOTING_SHARE * len(templates):
             return None
         split = [_SENTENCE_END.split(each.strip()) for each in templates]
         counts = Counter(chain.from_iterable(split))
+        slips = _miscapitalized(counts)
 
         @cache
         def is_usable(sentence: str) -> bool:
             is_fragment = counts[sentence] == 1 and sentence.count(" ") < MIN_SPACES_IN_RARE_SENTENCE
-            return not is_fragment and not wording.words_to_support(SLOT.sub(" ", sentence))
+            has_slip = not slips.isdisjoint(_later_words(sentence))
+            return not (is_fragment or has_slip or wording.words_to_support(SLOT.sub(" ", sentence)))
 
         openings, sequels = Counter[str](), Counter[str]()
         for sentences in split:
@@ -110,7 +122,9 @@ class Phrasebook(Stored):
 
         firsts = [each[0] for each in counts.elements() if each[:1].isalpha()]
         has_capitals = 2 * sum(map(str.isupper, firsts)) > len(firsts)
-        book = cls(slots, _commonest(openings, MAX_OPENINGS), _commonest(sequels, MAX_SEQUELS), has_capitals)
+        settings = Settings.fit(templates, slots_of(list(cells.values()), len(templates)))
+        kept = _commonest(openings, MAX_OPENINGS), _commonest(sequels, MAX_SEQUELS)
+        book = cls(list(cells), *kept, settings, has_capitals)
         return book if book.openings else None
 
     @cached_property
@@ -123,10 +137,12 @@ class Phrasebook(Stored):
         columns, sequels = [as_text(cells[name]).fill_null("") for name in self.slots], [*self.sequels, ""]
         if not self._sentences:
             self._sentences[:] = [
-                Sentences.of(part, len(self.slots), expected.model) for part in (self.openings, sequels)
+                Sentences.of(part, len(self.slots), self.settings, expected.model) for part in (self.openings, sequels)
             ]
-        rows, firsts, seconds = _best_pairs(self._sentences[0], self._sentences[1], columns, expected)
-        slots, pairs = slots_of(columns, len(expected.chances)), zip(firsts.tolist(), seconds.tolist(), strict=True)
+        slots = slots_of(columns, len(expected.chances))
+        labels = self.settings.labels_of(slots)
+        rows, firsts, seconds = _best_pairs(self._sentences[0], self._sentences[1], columns, labels, expected)
+        pairs = zip(firsts.tolist(), seconds.tolist(), strict=True)
         templates = (f"{self.openings[first]} {sequels[second]}".rstrip() for first, second in pairs)
         return rows, [
             self._written(template, slots[row]) for template, row in zip(templates, rows.tolist(), strict=True)
@@ -135,6 +151,17 @@ class Phrasebook(Stored):
     def _written(self, template: str, slots: Slots) -> str:
         text = filled(template, slots)
         return _SENTENCE_START.sub(lambda start: start[0].upper(), text) if self.starts_with_capitals else text
+
+
+def _later_words(sentence: str) -> list[str]:
+    """Without the first, whose capital says nothing about the word."""
+    return [word[0] for word in WORD.finditer(sentence) if word.start()]
+
+
+def _miscapitalized(sentences: Counter[str]) -> set[str]:
+    spellings = Counter(chain.from_iterable(map(_later_words, sentences.elements())))
+    words = Counter(map(str.lower, spellings.elements()))
+    return {word for word, count in spellings.items() if count < MIN_SPELLING_SHARE * words[word.lower()]}
 
 
 def _commonest(counts: Counter[str], limit: int) -> list[str]:

@@ -70,8 +70,9 @@ def _with_wording(layout: Layout, task: Task, column: EncodedColumn, among: np.n
     codec = replace(codec, least_floor=FLOOR_BESIDE_WORD_MODEL, word_model=WordModel.fit(texts, cells))
     slots = layout.worded_beside(column.name)
     if may_lend and slots and wording.is_formulaic:
-        templates = lendable_templates(task, column.name, among, slots)[1].to_pylist()
-        if (phrasebook := Phrasebook.fit(templates, slots, wording)) is not None:
+        donors, templates = lendable_templates(task, column.name, among, slots)
+        phrasebook = Phrasebook.fit(templates.to_pylist(), {name: donors[name] for name in slots}, wording)
+        if phrasebook is not None:
             return replace(codec, candidate_share=CANDIDATES_BESIDE_PHRASEBOOK, phrasebook=phrasebook)
     share = float(np.clip(USUAL_TEXTS / task.table.is_known(column.name).sum(), *CANDIDATE_SHARE_RANGE))
     return replace(codec, candidate_share=share, phrasebook=None)
