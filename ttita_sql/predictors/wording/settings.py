@@ -13,7 +13,7 @@ from ...table.garbling import STOP, terms
 from .templates import SLOT, Slots
 
 MIN_LABEL_SHARE, MIN_LABEL_USES = 0.05, 20  # of a slot's uses. A rarer cell, such as a name, may stand anywhere.
-MIN_SHARE_OF_CHANCE = 0.4  # a label suits a setting that it has at least this often, against chance
+MIN_SHARE_OF_CHANCE = 0.3  # a label suits a setting that it has at least this often, against chance
 
 
 def _settings_of(template: str) -> list[tuple[str, str]]:

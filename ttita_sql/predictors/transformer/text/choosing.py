@@ -21,7 +21,6 @@ from .tokens import Tokenizer, Tokens
 
 REVIEWED = 8  # of a row's distinct candidates, those with the most overlap
 WORD_MODEL_VOTE = 0.65  # against the network's. On three tables the overlap was best between 0.5 and 0.75.
-PHRASEBOOK_ODDITY = 0.2  # what a new run of words counts in its texts, where it is only a cell beside known words
 NETWORK_VOTE = 0.4  # against the lookalikes'. The overlap on product titles is flat from 0.3 to 0.5.
 
 
@@ -103,7 +102,7 @@ def _choose_among(
 
     def review(places: np.ndarray) -> Review:
         found = wording.review(pool.texts[places].tolist(), pool.owners[places], others, examples)
-        oddities = found.oddities * np.where(places < sampled, 1, PHRASEBOOK_ODDITY)
+        oddities = np.where(places < sampled, found.oddities, 0)  # the phrasebook has checked its own runs of words
         return found._replace(faults=found.faults + np.where(pool.ended[places], 0, 1), oddities=oddities)
 
     if draw_keys is None:
