@@ -29,8 +29,9 @@ MAX_OPENINGS, MAX_SEQUELS = 3_000, 1_000
 MAX_CHARACTERS = 400
 MIN_SPACES_IN_RARE_SENTENCE = 4  # a shorter one that only one person wrote is usually a fragment
 MIN_SPELLING_SHARE = 0.1  # of a word's uses. A rarer way to capitalize it is a slip.
-TRIED_OPENINGS, CANDIDATES = 40, 80  # for each row
-TRIED_SEQUELS = 4  # of one opening, so that a row's candidates do not all share its fault
+CANDIDATES = 60  # for each row
+MAX_ADDED_SENTENCES = 2
+TRIED_SEQUELS = 4  # of one draft, so that a row's candidates do not all share its fault
 IMPOSSIBLE = -1e6  # the matches of a text that has no use for the row's cell, or may not go on as it does
 # A full stop after a short capitalized word, as in 'St. Ives', or before a small letter or a digit, ends no sentence.
 _SENTENCE_END = re.compile(rf"(?<=[{STOP_MARKS}])(?<!\b[A-Z]\.)(?<!\b[A-Z]\w\.)(?<!\b[A-Z]\w\w\.)\s+(?![\da-z])")
@@ -59,10 +60,21 @@ class Sentences(NamedTuple):
         )
 
 
-def _best_pairs(
+class Drafts(NamedTuple):
+    """Texts in the making. Each row has the same number of them."""
+
+    owners: np.ndarray  # [drafts] each one's row
+    parts: np.ndarray  # [drafts, parts] its opening and its sequels
+    gains: np.ndarray  # [drafts] the words that it is expected to match, less the cost of all its words
+    uses: sparse.csr_array  # these three are as in `Sentences`
+    slots: np.ndarray
+    have_stop: np.ndarray
+
+
+def _best_drafts(
     openings: Sentences, sequels: Sentences, cells: list[pa.Array], labels: np.ndarray, expected: Expectation
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, opening and sequel of the texts with the highest expected overlap. The last of the sequels is empty."""
+) -> Drafts:
+    """The texts with the highest expected overlap. The last of the sequels is empty."""
     rows = np.arange(len(expected.chances))
     cell_matches, cell_lengths = np.stack([expected.matches(column, rows) for column in cells], -1)  # [rows, slots]
     cell_matches[cell_lengths == 0] = IMPOSSIBLE
@@ -72,22 +84,38 @@ def _best_pairs(
     # Overlap is a ratio. It is highest in the text that gains most when each word costs half of that highest overlap.
     word_costs = (matches / (lengths + expected.lengths[:, None])).max(1, keepdims=True).clip(min=0)
     opening_gains = matches - word_costs * lengths
-    firsts = _highest(opening_gains, TRIED_OPENINGS).ravel()
+    firsts = _highest(opening_gains, CANDIDATES).ravel()
     owners = rows.repeat(len(firsts) // len(rows))
+    written = openings.uses[firsts], openings.slots[firsts], openings.have_stop[firsts]
+    drafts = Drafts(owners, firsts[:, None], opening_gains[owners, firsts], *written)
 
-    # A sequel's own words match less where the opening has used them.
-    own_matches = expected.chances_after(owners, openings.uses[firsts]) @ sequels.uses.T  # [tried openings, sequels]
-    other_gains = (cell_matches - word_costs * cell_lengths) @ sequels.slots.T - word_costs * sequels.lengths
-    other_gains[sequels.misfits[labels].any(1)] = IMPOSSIBLE
-    gains = opening_gains[owners, firsts, None] + own_matches + other_gains[owners]
-    gains[openings.slots[firsts] @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
-    gains[~openings.have_stop[firsts], :-1] = IMPOSSIBLE
+    sequel_gains = (cell_matches - word_costs * cell_lengths) @ sequels.slots.T - word_costs * sequels.lengths
+    sequel_gains[sequels.misfits[labels].any(1)] = IMPOSSIBLE
+    for _ in range(MAX_ADDED_SENTENCES):
+        drafts = _continued(drafts, sequels, sequel_gains, expected)
+    return drafts
 
-    tried = _highest(gains, TRIED_SEQUELS)
+
+def _continued(drafts: Drafts, sequels: Sentences, sequel_gains: np.ndarray, expected: Expectation) -> Drafts:
+    """The best drafts with one more sequel. `sequel_gains` [rows, sequels] leaves out the matches of its own words."""
+    # Those match less where the draft has used them.
+    own_matches = expected.chances_after(drafts.owners, drafts.uses) @ sequels.uses.T  # [drafts, sequels]
+    gains = drafts.gains[:, None] + own_matches + sequel_gains[drafts.owners]
+    gains[drafts.slots @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
+    gains[~drafts.have_stop, :-1] = IMPOSSIBLE
+
+    tried, rows = _highest(gains, TRIED_SEQUELS), np.arange(len(sequel_gains))
     by_row = np.take_along_axis(gains, tried, 1).reshape(len(rows), -1)
     places = (rows[:, None] * by_row.shape[1] + _highest(by_row, CANDIDATES)).ravel()
-    places = places[by_row.ravel()[places] > IMPOSSIBLE / 2]
-    return owners[places // tried.shape[1]], firsts[places // tried.shape[1]], tried.ravel()[places]
+    kept, added = places // tried.shape[1], tried.ravel()[places]
+    return Drafts(
+        drafts.owners[kept],
+        np.column_stack([drafts.parts[kept], added]),
+        gains[kept, added],
+        drafts.uses[kept] + sequels.uses[added],
+        drafts.slots[kept] + sequels.slots[added],
+        sequels.have_stop[added],
+    )
 
 
 class Phrasebook(Stored):
@@ -141,12 +169,13 @@ class Phrasebook(Stored):
             ]
         slots = slots_of(columns, len(expected.chances))
         labels = self.settings.labels_of(slots)
-        rows, firsts, seconds = _best_pairs(self._sentences[0], self._sentences[1], columns, labels, expected)
-        pairs = zip(firsts.tolist(), seconds.tolist(), strict=True)
-        templates = (f"{self.openings[first]} {sequels[second]}".rstrip() for first, second in pairs)
-        return rows, [
-            self._written(template, slots[row]) for template, row in zip(templates, rows.tolist(), strict=True)
-        ]
+        drafts = _best_drafts(self._sentences[0], self._sentences[1], columns, labels, expected)
+        is_possible = drafts.gains > IMPOSSIBLE / 2
+        rows, texts = drafts.owners[is_possible], []
+        for row, (opening, *added) in zip(rows.tolist(), drafts.parts[is_possible].tolist(), strict=True):
+            template = " ".join([self.openings[opening], *(sequels[each] for each in added)])
+            texts.append(self._written(template.rstrip(), slots[row]))
+        return rows, texts
 
     def _written(self, template: str, slots: Slots) -> str:
         text = filled(template, slots)
