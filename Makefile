@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint floors gpu
@@ -20,6 +20,7 @@ floors:
 	$(PYTHON) -m venv --clear .venv-floors
 	sed -nE 's/.*"([a-z0-9-]+)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml \
 		| sed -E '/^setuptools/d$(if $(TORCH),; s/^torch==.*/torch==$(TORCH)/)' > .venv-floors/constraints.txt
+	grep experimental-parser constraints.txt >> .venv-floors/constraints.txt
 	.venv-floors/bin/pip install --quiet --constraint .venv-floors/constraints.txt --editable ".[test]"
 	.venv-floors/bin/pytest $(TESTS)
 

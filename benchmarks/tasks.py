@@ -6,14 +6,13 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 
 from ttita_sql.database.calls import call
 from ttita_sql.database.names import literal, quote
 
-Result = TypeVar("Result")
 HIDDEN_PERCENT = {"text": 10, "small": 30, "mixed": 20, "panel": 12}
 
 
@@ -64,7 +63,7 @@ def read_tasks() -> dict[str, Task]:
     return {name: Task(name, **entry) for name, entry in entries.items()}
 
 
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 

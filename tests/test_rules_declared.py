@@ -98,13 +98,13 @@ def test_a_declared_formula_is_listed_once_and_the_search_can_be_left_out():
 def test_found_rules_are_sql_and_can_be_declared():
     rng = np.random.default_rng(0)
     days, kind = rng.integers(1, 30, 800), rng.choice(["it's free", "paid", "gift"], 800)
-    sent = np.datetime64("2024-01-01") + rng.integers(0, 400, 800)
+    sent = np.datetime64("2024-01-01") + rng.integers(0, 400, 800).astype("timedelta64[D]")
     fee = np.where(kind == "it's free", 0, rng.lognormal(2, 1, 800).round(2))
     columns = {
         "order": kind,
         "sent on": sent,
         "days": days,
-        "due": sent + days,
+        "due": sent + days.astype("timedelta64[D]"),
         "fee": fee,
         "code": np.char.upper(kind),
     }

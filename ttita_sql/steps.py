@@ -4,11 +4,10 @@ import os
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from .threads import one_blas_thread
 
-Result = TypeVar("Result")
 SLICE_SECONDS = 0.1  # how long work may go on between two chances to stop it
 MAX_THREADS = 4  # more would only wait for the interpreter's lock
 
@@ -18,7 +17,7 @@ class Progress(NamedTuple):
     share: float
 
 
-Steps = Generator[Progress, None, Result]
+type Steps[Result] = Generator[Progress, None, Result]
 
 # DuckDB calls from any of its threads, the caller's included. A thread of its own keeps a training clear of the
 # caller's PyTorch modes, and of a new OpenMP team for each of those threads.
@@ -26,7 +25,7 @@ _compute_threads: dict[int, ThreadPoolExecutor] = {}  # by process id, since thr
 
 
 @one_blas_thread()
-def advance(steps: Steps[Result], seconds: float) -> Progress:
+def advance[Result](steps: Steps[Result], seconds: float) -> Progress:
     """Runs for about this long. Raises StopIteration, with the result, at the end."""
     deadline = time.monotonic() + seconds
     while True:
@@ -35,7 +34,7 @@ def advance(steps: Steps[Result], seconds: float) -> Progress:
             return progress
 
 
-def on_compute_thread(steps: Steps[Result]) -> Steps[Result]:
+def on_compute_thread[Result](steps: Steps[Result]) -> Steps[Result]:
     """The same work in short slices, so that several jobs take turns."""
     thread = _compute_threads.setdefault(os.getpid(), ThreadPoolExecutor(1, thread_name_prefix="ttita"))
     try:
@@ -46,7 +45,7 @@ def on_compute_thread(steps: Steps[Result]) -> Steps[Result]:
         return result
 
 
-def part_of(steps: Steps[Result], label: str, start: float, end: float) -> Steps[Result]:
+def part_of[Result](steps: Steps[Result], label: str, start: float, end: float) -> Steps[Result]:
     """The same work, reported as a stretch of a longer job."""
     try:
         while True:
@@ -57,7 +56,7 @@ def part_of(steps: Steps[Result], label: str, start: float, end: float) -> Steps
 
 
 @one_blas_thread()
-def finish(steps: Steps[Result]) -> Result:
+def finish[Result](steps: Steps[Result]) -> Result:
     try:
         while True:
             next(steps)
@@ -66,7 +65,7 @@ def finish(steps: Steps[Result]) -> Result:
         return result
 
 
-def in_turn(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
+def in_turn[Result](label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
     results = []
     for job in jobs:
         results.append(job())
@@ -74,7 +73,7 @@ def in_turn(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Resu
     return results
 
 
-def in_parallel(label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
+def in_parallel[Result](label: str, jobs: Sequence[Callable[[], Result]]) -> Steps[list[Result]]:
     """The jobs' results in order. If the caller stops asking, those that have not started never do."""
     pool = ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1), thread_name_prefix="ttita-job")
     try:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
-from ..steps import Progress, Result, Steps
+from ..steps import Progress, Steps
 from ..threads import one_blas_thread
 
 QUIET_SECONDS = 1.5
@@ -25,7 +25,7 @@ class ProgressBar:
             self.bar.update(max(0, min(1, progress.share) - self.bar.n))
 
     @one_blas_thread()
-    def follow(self, steps: Steps[Result], label: str, overall: Callable[[float], float] = float) -> Result:
+    def follow[Result](self, steps: Steps[Result], label: str, overall: Callable[[float], float] = float) -> Result:
         """Runs the steps. `overall` turns their share into that of all the work."""
         share = 0.0
         try:

@@ -105,7 +105,7 @@ def _has_become_worse(registry: Registry, version: Version, plan: TrainingPlan, 
     if (seen := registry.seen_rows(version)) is None:
         return False
     is_new = ~np.isin(row_prints(plan), np.frombuffer(seen, "<u4"))
-    share = min(SERIES_SHARE if model.series else 1, MOST_NEW_ROWS / max(1, is_new.sum()))
+    share = min(SERIES_SHARE if model.series else 1, MOST_NEW_ROWS / max(1, int(is_new.sum())))
     among = is_new & (uniform(plan.keys) < share)
     if among.sum() < FEWEST_NEW_ROWS:
         return False

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -111,10 +111,7 @@ class Learner(Stored):
         raise NotImplementedError
 
 
-AnyLearner = TypeVar("AnyLearner", bound=Learner)
-
-
-class Learned(Stored, Generic[AnyLearner]):
+class Learned[AnyLearner: Learner](Stored):
     """One target's learners, and how they miss."""
 
     folds: list[AnyLearner]  # a single one once it is finished
@@ -142,7 +139,7 @@ def is_learnable(task: Task, target: str, *, max_labels: int, max_rows: Mapping[
     return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= max_labels
 
 
-class LearnerPredictor(Predictor, Generic[AnyLearner]):
+class LearnerPredictor[AnyLearner: Learner](Predictor):
     learner: ClassVar[type[Learner]]
     targets: dict[str, Learned[AnyLearner]]
 

@@ -55,8 +55,8 @@ class NeighbourLearner(Learner):
     @classmethod
     def _remember(cls, lesson: Lesson, decay: float) -> "NeighbourLearner":
         features, matrix = Features.fit(lesson, MAX_COLUMNS)
-        relevance = [lesson.relevance[part.column] + LEAST_RELEVANCE for part in features.parts]
-        weights = np.repeat(np.sqrt(relevance / np.max(relevance)), [part.width for part in features.parts]) * STEPS
+        relevance = np.array([lesson.relevance[part.column] for part in features.parts]) + LEAST_RELEVANCE
+        weights = np.repeat(np.sqrt(relevance / relevance.max()), [part.width for part in features.parts]) * STEPS
         centers = np.nansum(matrix, 0) / (~np.isnan(matrix)).sum(0).clip(min=1)
         donors = np.nan_to_num(_coordinates(matrix[:MAX_DONORS], centers, weights), nan=-128).astype(np.int8)
         truth = lesson.truth(lesson.training[:MAX_DONORS])

@@ -67,7 +67,7 @@ class NgramLearner(Learner):
 
     @classmethod
     def fit(cls, lesson: Lesson) -> "NgramLearner":
-        learner = cls._regress(lesson, SHARPNESSES[0])
+        learner = cls._regress(lesson, float(SHARPNESSES[0]))
         scores, truth = learner._scores(lesson.table, lesson.validation), lesson.truth(lesson.validation)
         wanted = one_hot(truth, scores.shape[1])
         losses = [((softmax(sharpness * scores) - wanted) ** 2).sum() for sharpness in SHARPNESSES]

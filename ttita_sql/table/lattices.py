@@ -107,7 +107,7 @@ def find_month_lattice(seconds: np.ndarray) -> MonthLattice | None:
     if len(seconds) < 3 or (seconds != np.rint(seconds)).any() or np.abs(seconds).max() > 3e10:
         return None
     moments = seconds.astype(np.int64).astype("datetime64[s]")
-    for months in moments.astype("datetime64[M]"), moments.astype("datetime64[M]") + 1:
+    for months in moments.astype("datetime64[M]"), moments.astype("datetime64[M]") + np.timedelta64(1, "M"):
         shifts = (moments - months).astype(np.int64)
         if (shifts == shifts[0]).all() and abs(shifts[0]) < 28 * SECONDS_PER_DAY:
             counted = months.astype(np.int64)

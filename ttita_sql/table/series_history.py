@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..stored import Stored
-
-Derived = TypeVar("Derived")
 
 NOWHERE = -1  # in place of a row, an entity or a position that does not exist
 
@@ -37,7 +35,7 @@ class History(Stored):
     times: np.ndarray
     columns: dict[str, pa.Array]
 
-    def remember(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+    def remember[Derived](self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """What is derived from a model's history is computed once, and not for every batch."""
         if key not in self._derived:
             self._derived[key] = compute()

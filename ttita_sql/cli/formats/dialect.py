@@ -30,7 +30,7 @@ class Dialect:
     def separator(self) -> str:
         return f"{self.delimiter} " if self.spaced and self.delimiter != " " else self.delimiter
 
-    def reader(self, lines: Iterable[str], strict: bool = True) -> "_csv._reader":
+    def reader(self, lines: Iterable[str], strict: bool = True) -> "_csv.Reader":
         csv.field_size_limit(LONGEST_CELL)
         return csv.reader(
             lines,

@@ -6,12 +6,11 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ...errors import TtitaError
 from ..flags import Flags
 
-Result = TypeVar("Result")
 REPEATABLE = {"na": "--na", "date_format": "--date-format", "kinds": "--kind", "missing_values": "--missing-value"}
 
 
@@ -51,7 +50,7 @@ def command_line(words: list[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def ask_all_at_once(path: Path, flags: Flags, read: Callable[[Flags], Result]) -> Result:
+def ask_all_at_once[Result](path: Path, flags: Flags, read: Callable[[Flags], Result]) -> Result:
     """One question can hide the next, so this assumes each likely answer and reads again, until none is left."""
     asked: dict[Answer, Question] = {}
     obstacle = ""

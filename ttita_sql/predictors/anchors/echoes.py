@@ -1,7 +1,6 @@
 """Echoes in the row's other columns, and the test of whether an echo tells anything."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from ...table.values import as_numbers
 from .cells import NEIGHBOURS, Cells
 from .measure import Measure
 from .stencils import Stencils
-
-Candidate = TypeVar("Candidate")
 
 MAX_RELATED, MAX_CANDIDATES = 6, 32
 LEAST_CORRELATION, LEAST_Z_SCORE = 0.06, 2.5  # between an echo and the miss at the cell itself
@@ -43,7 +40,9 @@ def choose_related(
     return {name: measures[name] for name in most_telling(candidates, stencils.misses(cells, measure), MAX_RELATED)}
 
 
-def most_telling(candidates: Mapping[Candidate, np.ndarray], misses: np.ndarray, count: int) -> list[Candidate]:
+def most_telling[Candidate](
+    candidates: Mapping[Candidate, np.ndarray], misses: np.ndarray, count: int
+) -> list[Candidate]:
     strengths = {
         candidate: max(_strength(echoes[:, stencil], miss) for stencil, miss in enumerate(misses.T))
         for candidate, echoes in candidates.items()

@@ -2,7 +2,6 @@
 
 import math
 import time
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,13 +22,12 @@ from .presets import choose_recipe
 from .recipe import Recipe
 from .schedule import plan_schedule
 
-AnyTransformer = TypeVar("AnyTransformer", bound=Transformer)
 MIN_FINISHING_SHARE = 0.04  # fewer held-out rows than this would add nothing to the training rows
 COUNTED_TEXTS = 10_000
 UNSEEN_COUNT = 0.1  # added to the count of every token
 
 
-def train(kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
+def train[AnyTransformer: Transformer](kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
     layout = design_layout(task, choose_recipe(task, kind.is_dense))
     recipe = choose_recipe(task, kind.is_dense, layout)
     yield Progress("Reading", 0.01)
@@ -53,7 +51,7 @@ def train(kind: type[AnyTransformer], task: Task) -> Steps[AnyTransformer]:
     return transformer
 
 
-def finish_training(scored: AnyTransformer, task: Task) -> Steps[AnyTransformer]:
+def finish_training[AnyTransformer: Transformer](scored: AnyTransformer, task: Task) -> Steps[AnyTransformer]:
     recipe = choose_recipe(task, scored.is_dense, scored.layout)
     transformer = replace(scored, layout=with_all_rows(scored.layout, task))
     cells = encode_task(task, transformer.layout, held_out=np.zeros(len(task.table), bool))

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ import torch
 from ...steps import Steps
 from .devices import is_out_of_memory
 
-Result = TypeVar("Result")
 MAX_WORKERS = 4  # more would only wait for the interpreter's lock
 CPU_SHARDS = 2  # of a training batch. Fixed, so that the number of cores does not change the rows of a step.
 _starting = threading.Lock()
@@ -50,7 +49,7 @@ def _start_pool(threads: int, size: int, process_id: int) -> Pool:
     return Pool(executor, size)
 
 
-def exclusively(steps: Steps[Result], device: str) -> Steps[Result]:
+def exclusively[Result](steps: Steps[Result], device: str) -> Steps[Result]:
     """Keeps other threads off an MPS device during each step, since two that use it at once can abort the process."""
     if device != "mps":
         return (yield from steps)
@@ -67,14 +66,14 @@ def shard_count(device: torch.device) -> int:
     return CPU_SHARDS if device.type == "cpu" else 1
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]], device: torch.device) -> Iterator[Result]:
+def side_by_side[Result](tasks: Sequence[Callable[[], Result]], device: torch.device) -> Iterator[Result]:
     """Starts the parts of a training step. The caller is free until it asks for their results."""
     if device.type == "mps":  # see `exclusively`
         return iter([task() for task in tasks])
     return _pool(shard_count(device)).executor.map(operator.call, tasks)
 
 
-def run_batches(
+def run_batches[Result](
     work: Callable[[np.ndarray], Result], batches: list[np.ndarray], device: torch.device
 ) -> Iterator[Result]:
     """Results in the order of the batches' rows. `work` enters PyTorch's modes itself, as they are per thread."""
@@ -92,7 +91,7 @@ def run_batches(
         yield from future.result()
 
 
-def _within_memory(work: Callable[[np.ndarray], Result], batch: np.ndarray) -> list[Result]:
+def _within_memory[Result](work: Callable[[np.ndarray], Result], batch: np.ndarray) -> list[Result]:
     try:
         return [work(batch)]
     except RuntimeError as error:

@@ -29,7 +29,7 @@ MIN_LABELLED_SHARE = 0.8  # a column with more rows outside its common labels is
 MAX_TRIED_COLUMNS = 24
 CHECK_EVERY = 4  # every fourth text checks whether a reader learned anything
 MIN_EXPLAINED_ENTROPY = 0.1
-INVERSE_PENALTY = 3.0  # scikit-learn's C
+PENALTY = 1 / 3
 # A phrase speaks against a row if the texts of rows with all its labels use it at most this share as often as others.
 DOUBTFUL_RATIO = 0.5
 CONTRADICTION_RATIO = 0.1  # at this share, it contradicts the row
@@ -63,7 +63,7 @@ class Reader(Stored):
         features = sparse.vstack([features, sparse.csr_array((len(every_class), features.shape[1]))], "csr")
         classes = np.r_[classes, every_class]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = LogisticRegression(C=INVERSE_PENALTY, max_iter=50, tol=1e-3).fit(features, classes)
+            model = LogisticRegression(alpha=PENALTY, max_iter=50, tol=1e-3).fit(features, classes)
         weights, intercepts = model.coef_.T, model.intercept_
         if len(every_class) == 2:  # scikit-learn then gives only the second class's logit
             weights, intercepts = np.pad(weights, ((0, 0), (1, 0))), np.r_[0, intercepts]
