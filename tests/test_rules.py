@@ -222,6 +222,16 @@ class TestFormulas:
         rules = rules_of(make_table(loan=loan, interest=interest, fee=fee, paid=loan + interest + fee))
         assert texts(rules, "formula") == ["paid = loan + interest + fee"]
 
+    def test_a_zero_that_stands_for_unmeasured_does_not_spread(self, rng):
+        width, depth = rng.uniform(4, 9, (2, 8000)).round(1)
+        area = (width * depth).round(2)
+        area[:10] = width[:3] = 0  # three of these rows keep the formula
+        rules = rules_of(make_table(width=width, depth=depth, area=area))
+        unknown = pa.nulls(2, pa.float64())
+        assert derived(rules, "width", width=unknown, depth=[5.0, 5.0], area=[30.0, 0.0]) == [6.0, None]
+        two_gaps = make_table(width=unknown, depth=unknown, area=[30.0, 0.0])
+        assert rules.bounds(two_gaps, "width", np.array([1]))[1] > 9
+
     def test_dirt_is_passed_over_and_gives_no_absurd_fill(self, rng):
         quantity, price = rng.integers(1, 10, 2000), rng.lognormal(3, 1, 2000).round(2) + 1
         total = (quantity * price * np.where(rng.random(2000) < 0.03, 100, 1)).round(2)

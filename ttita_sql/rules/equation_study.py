@@ -13,6 +13,7 @@ LEAST_HOLDS = 0.95  # real tables have a little dirt
 STUDIED_ROWS = 300
 LEAST_SOLVED_SHARE = 0.9
 PLAUSIBLE_MARGIN = 0.5  # of a column's range, on each side of it
+SLIP_SHARE = 0.001  # of a column's values at each end
 
 
 def with_least_rounding(equation: Comparison, roundable: list[str], readings: Readings) -> Comparison:
@@ -71,5 +72,19 @@ def _plausible_ranges(equation: Comparison, readings: Readings, is_kept: np.ndar
             numbers, least = readings.numbers(name)[is_kept], readings.precisions[name].least
             margin = PLAUSIBLE_MARGIN * np.ptp(numbers)
             low = numbers.min() - margin if least is None else max(numbers.min() - margin, min(least, numbers.min()))
-            ranges[name] = (float(low), float(numbers.max() + margin))
+            smallest, largest = _plausible_sizes(numbers)
+            ranges[name] = (float(max(low, smallest)), float(min(numbers.max() + margin, largest)))
     return ranges
+
+
+def _plausible_sizes(numbers: np.ndarray) -> tuple[float, float]:
+    """A few slips keep a formula by chance, as a row of zeros does, and must not make zero look usual.
+
+    The margin is taken on logarithms, which leaves a long-tailed amount room for its rare large values.
+    """
+    low = float(np.quantile(numbers, SLIP_SHARE, method="lower"))
+    high = float(np.quantile(numbers, 1 - SLIP_SHARE, method="higher"))
+    if low <= 0:
+        return -np.inf, np.inf
+    factor = (high / low) ** PLAUSIBLE_MARGIN
+    return low / factor, high * factor

@@ -1,6 +1,7 @@
 """What rules leave open for a cell that they do not determine: a range of numbers, or some labels."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ def number_range(target: str, clauses: Sequence[Clause], readings: Readings) -> 
     others = [clause for clause in clauses if target not in clause.columns]
     partners = {name for equation in equations for name in equation.columns if name != target}
     readings.narrowed = {
-        name: _range_under(name, others, readings).narrowed(readings.possible_range(name))
+        name: _range_of_partner(name, equations, others, readings)
         for name in partners
         if readings.table[name].null_count
     }
@@ -30,7 +31,16 @@ def number_range(target: str, clauses: Sequence[Clause], readings: Readings) -> 
     return limits.narrowed(readings.possible_range(target)) if equations else limits
 
 
-def _is_equation(condition: Condition) -> bool:
+def _range_of_partner(name: str, equations: list[Comparison], others: list[Clause], readings: Readings) -> Interval:
+    """An absurd value of this gap must not explain away a wrong cell."""
+    limits = _range_under(name, others, readings).narrowed(readings.possible_range(name))
+    for equation in equations:
+        if name in equation.plausible:
+            limits = limits.narrowed(Interval(*(np.full(len(readings), end) for end in equation.plausible[name])))
+    return limits
+
+
+def _is_equation(condition: Condition) -> TypeGuard[Comparison]:
     return isinstance(condition, Comparison) and condition.sign == "="
 
 
