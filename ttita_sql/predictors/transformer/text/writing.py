@@ -37,8 +37,8 @@ MIN_CANDIDATES, MAX_CANDIDATES = 4, 128
 BATCH_CANDIDATES = 2_048
 FEW_BRANCHES = 300
 CACHE_TOKENS = 2**17
-ENCODED_TOKENS = 8_192
-MEMORY_TOKENS = 2**16  # of the rows whose texts are written together
+ENCODED_TOKENS = 4_096
+MEMORY_TOKENS = 2**17  # of the rows whose texts are written together
 
 # Fitted to the overlap on the benchmark tables: texts of up to this many tokens get all the candidates, and longer
 # ones get fewer by this power of their length, because their overlaps vary less.
