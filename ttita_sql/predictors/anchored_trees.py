@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from ..steps import Progress, Steps, in_parallel
+from ..steps import Steps, in_parallel
 from ..stored import Stored
 from .anchors import Cells, choose_anchor
 from .anchors.clues import ClueReader
@@ -126,9 +126,7 @@ class AnchoredTrees(Predictor):
         return type(self)(dict(zip(task.targets, learned, strict=True)))
 
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
-        estimates: dict[str, Estimate] = {}
-        for done, (target, rows) in enumerate(query.rows.items()):
-            if target in self.targets:
-                estimates[target] = self.targets[target].estimate(Cells.of(query.table, target, rows), query)
-            yield Progress("Imputing", (done + 1) / len(query.rows))
-        return estimates
+        def estimate(target: str) -> Estimate:
+            return self.targets[target].estimate(Cells.of(query.table, target, query.rows[target]), query)
+
+        return query.by_target(self.targets, estimate)

@@ -2,15 +2,15 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..options import TrainOptions
-from ..steps import Steps
+from ..steps import Steps, in_parallel, in_turn
 from ..stored import Stored
 from ..table.column import Column
 from ..table.hashing import hash_text, mix, uniform
@@ -19,6 +19,7 @@ from ..table.table import Table
 from .estimates import Estimate
 from .related import Related, find_related
 
+MIN_PARALLEL_CELLS = 4_000  # with fewer, starting threads takes longer than they save
 _finding_related = threading.Lock()  # targets are learned side by side
 
 
@@ -89,6 +90,14 @@ class Query:
     draw_keys: np.ndarray | None = None  # in a draw, a random key for each row of the table
     may_download: bool = True
     fold: int | None = None  # before `finish`: the rows are this fold's, so only what was learned without it may answer
+
+    def by_target(self, learned: Collection[str], estimate: Callable[[str], Estimate]) -> Steps[dict[str, Estimate]]:
+        """The estimate of each wanted target that has been learned, side by side where that pays."""
+        targets = [target for target in self.rows if target in learned]
+        is_large = len(targets) > 1 and sum(len(self.rows[target]) for target in targets) >= MIN_PARALLEL_CELLS
+        run = in_parallel if is_large else in_turn
+        estimates = yield from run("Imputing", [partial(estimate, target) for target in targets])
+        return dict(zip(targets, estimates, strict=True))
 
 
 class Predictor(Stored):

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..options import TrainOptions
-from ..steps import Steps, in_parallel, in_turn
+from ..steps import Steps, in_parallel
 from ..stored import Stored
 from ..table.column import Column
 from ..table.hashing import hash_text, mix, uniform
@@ -40,7 +40,6 @@ CURVED_COLUMNS = 4
 SQUARE_DIVISOR = 3  # keeps a square within the range to which inputs are clipped
 CORRECTED_LABELS = 2  # of each, the commonest
 ROWS_PER_CORRECTION = 10
-MIN_PARALLEL_CELLS = 4_000  # with fewer, starting threads takes longer than they save
 MIN_REFIT_GAIN = 1.15  # learning again is not worth its time for fewer than this many times the rows
 
 
@@ -187,13 +186,7 @@ class LearnerPredictor[AnyLearner: Learner](Predictor):
         return replace(learned, folds=[learner])
 
     def predict(self, query: Query) -> Steps[dict[str, Estimate]]:
-        targets = [target for target in query.rows if target in self.targets]
-        jobs = [partial(self._estimate, query, target) for target in targets]
-        if len(jobs) > 1 and sum(len(query.rows[target]) for target in targets) >= MIN_PARALLEL_CELLS:
-            estimates = yield from in_parallel("Imputing", jobs)
-        else:
-            estimates = yield from in_turn("Imputing", jobs)
-        return dict(zip(targets, estimates, strict=True))
+        return query.by_target(self.targets, partial(self._estimate, query))
 
     def _estimate(self, query: Query, target: str) -> Estimate:
         learned, scale = self.targets[target], query.columns[target].scale
