@@ -143,7 +143,7 @@ class Forest(Stored):
             batch = slice(start, start + size)
             reachable = np.full((len(sums[batch]), trees), ALL_LEAVES)
             for ranges, table in lookups:
-                reachable &= table[ranges[batch]]
+                reachable &= table.take(ranges[batch], axis=0)
             leaves = np.bitwise_count(reachable ^ (reachable - np.uint32(1))) + before_first_leaves
             sums[batch] = self.leaf_values.take(leaves).reshape(len(leaves), -1, outputs).sum(1, dtype=np.float64)
         return sums + self.baseline
