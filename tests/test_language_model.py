@@ -22,6 +22,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 import ttita_sql
 from ttita_sql.predictors.language_model import checkpoint, pretrained, training, writing
 from ttita_sql.predictors.language_model.budget import LOST_CHARACTER
+from ttita_sql.predictors.language_model.checkpoint import find_checkpoint
 from ttita_sql.predictors.language_model.network import Network
 from ttita_sql.predictors.language_model.predictor import DEFAULT_MODEL, DEFAULT_REVISION
 from ttita_sql.predictors.language_model.searching import Search
@@ -257,11 +258,12 @@ def train_notes(con, more=""):
 def hub(monkeypatch, folders, tmp_path):
     """A stand-in whose only model is the default. Our own network stays out, which makes trainings quick."""
     snapshot = shutil.copytree(folders["t5"], tmp_path / DEFAULT_REVISION)
-    state = SimpleNamespace(downloads=[], is_reachable=True)
+    state = SimpleNamespace(downloads=[], is_reachable=True, folder=snapshot)
 
     def snapshot_download(name, revision, local_files_only, **patterns):
         if not local_files_only and state.is_reachable:
             state.downloads.append((name, revision))
+            shutil.copytree(folders["t5"], snapshot, dirs_exist_ok=True)
         if (name, revision) not in state.downloads:
             raise LocalEntryNotFoundError("No connection")
         return snapshot
@@ -277,6 +279,14 @@ def test_auto_downloads_the_default_once_and_keeps_it_where_it_is_better(con, hu
     make_notes(con)
     assert train_notes(con) == ({"language_model": 1}, None)
     assert hub.downloads == [(DEFAULT_MODEL, DEFAULT_REVISION)]
+
+
+def test_a_download_that_was_cut_short_is_completed(hub):
+    checkpoint = find_checkpoint(DEFAULT_MODEL, DEFAULT_REVISION)
+    (hub.folder / "model.safetensors").unlink()
+    assert find_checkpoint(DEFAULT_MODEL, DEFAULT_REVISION) == checkpoint
+    (hub.folder / "tokenizer.json").unlink()
+    assert (checkpoint.folder() / "tokenizer.json").exists()
 
 
 def test_auto_leaves_the_default_alone_unless_the_column_is_named(con, hub):

@@ -1,6 +1,8 @@
 """Finds a pretrained model's files, on a model hub or in a folder, and tells whether they are the ones that were tuned."""
 
 import hashlib
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from ...stored import Stored
 
 # Settings, tokenizer and weights. Neither code nor pickled weights are ever fetched.
 FILE_PATTERNS = ["*.json", "*.safetensors", "*.model", "merges.txt", "vocab.txt"]
+USUAL_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 
 
 def unloadable(name: str, cause: str) -> TtitaError:
@@ -27,13 +30,16 @@ class Checkpoint(Stored):
 
     def folder(self) -> Path:
         """Downloads the same revision again if this machine lacks it."""
-        folder = _existing(self.name) if self.revision is None else _from_hub(self.name, self.revision)
-        if checksum(folder) != self.checksum:
+        folder = _existing(self.name) if self.revision is None else _from_hub(self.name, self.revision, self._is_in)
+        if not self._is_in(folder):
             raise unloadable(
                 self.name,
                 f"Its files in {folder} are not the ones that were tuned. Restore them, or train the model again.",
             )
         return folder
+
+    def _is_in(self, folder: Path) -> bool:
+        return checksum(folder) == self.checksum
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
@@ -43,7 +49,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
         folder = _existing(str(path.resolve()))
         name = str(folder)
     else:
-        folder = _from_hub(name, revision)
+        folder = _from_hub(name, revision, _has_usual_files)
         revision = folder.name
     if not any(folder.glob("*.safetensors")):
         raise unloadable(name, "It has no weights in the safetensors format. Convert them, or choose another model.")
@@ -56,8 +62,15 @@ def _existing(name: str) -> Path:
     return Path(name)
 
 
-def _from_hub(name: str, revision: str | None) -> Path:
-    """The hub is asked only for what its cache on this machine lacks. Its client shows the progress."""
+def _has_usual_files(folder: Path) -> bool:
+    return all((folder / name).exists() for name in USUAL_FILES)
+
+
+def _from_hub(name: str, revision: str | None, is_whole: Callable[[Path], bool]) -> Path:
+    """The hub is asked only for what its cache on this machine lacks. Its client shows the progress.
+
+    The cache may hold a part of the model, after an interrupted download or one of the tokenizer alone.
+    """
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
@@ -73,10 +86,10 @@ def _from_hub(name: str, revision: str | None) -> Path:
         )
 
     try:
-        try:
-            return snapshot(local_files_only=True)
-        except LocalEntryNotFoundError:
-            return snapshot(local_files_only=False)
+        with suppress(LocalEntryNotFoundError):
+            if is_whole(cached := snapshot(local_files_only=True)):
+                return cached
+        return snapshot(local_files_only=False)
     except Exception as error:  # the client passes on the errors of its HTTP library, which have no common base
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise unloadable(name, f"Its download failed ({cause}). Check its name and the network.") from error
