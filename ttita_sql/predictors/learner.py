@@ -3,6 +3,7 @@
 This module fits one for each target and fold, and turns its guesses into estimates with intervals and draws.
 """
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ SQUARE_DIVISOR = 3  # keeps a square within the range to which inputs are clippe
 CORRECTED_LABELS = 2  # of each, the commonest
 ROWS_PER_CORRECTION = 10
 MIN_REFIT_GAIN = 1.15  # learning again is not worth its time for fewer than this many times the rows
+# By effort. In a larger table, lines and neighbours add little to the trees and the networks.
+FEW_ROWS = {"fast": 1_000, "normal": 3_000, "best": math.inf}
 
 
 @dataclass(frozen=True)
@@ -130,10 +133,10 @@ class Learned[AnyLearner: Learner](Stored):
         return Guesses(values, np.hstack(inputs), spreads)
 
 
-def is_learnable(task: Task, target: str, *, max_labels: int, max_rows: Mapping[str, float]) -> bool:
-    """Whether the target is no text, has relevant inputs, and lies within a learner's limits. `max_rows` is by effort."""
+def suits_few_rows(task: Task, target: str, max_labels: int) -> bool:
+    """Whether the table is small, and the target is no text, has relevant inputs and few enough labels."""
     column = task.columns[target]
-    if len(task.table) > max_rows[task.options.effort]:
+    if len(task.table) > FEW_ROWS[task.options.effort]:
         return False
     return column.kind != "text" and bool(task.relevance[target]) and len(column.labels or ()) <= max_labels
 

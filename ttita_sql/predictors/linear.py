@@ -3,7 +3,6 @@
 It needs the fewest rows of any predictor that reads the row.
 """
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,14 +11,12 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Guessed, Learner, LearnerPredictor, Lesson, is_learnable
+from .learner import Guessed, Learner, LearnerPredictor, Lesson, suits_few_rows
 from .one_hot import one_hot
 from .residuals import sharpened
 
 MAX_COLUMNS = 16
 MAX_ROWS = 2_000
-# By effort. In a larger table the trees and the networks leave it nothing to add.
-MAX_TABLE_ROWS = {"fast": 1_000, "normal": 3_000, "best": math.inf}
 MAX_LABELS = 32
 EM_STEPS = 4
 LEAST_PENALTY = 0.1  # in rows. It keeps a covariance invertible.
@@ -113,4 +110,4 @@ class Linear(LearnerPredictor[LinearLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        return is_learnable(task, target, max_labels=MAX_LABELS, max_rows=MAX_TABLE_ROWS)
+        return suits_few_rows(task, target, MAX_LABELS)

@@ -1,6 +1,5 @@
 """The weighted vote of the most similar training rows."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import geometric_mean
@@ -11,13 +10,11 @@ from ..table.column import Column
 from ..table.table import Table
 from .base import Task
 from .features import Features
-from .learner import Guessed, Learner, LearnerPredictor, Lesson, is_learnable
+from .learner import Guessed, Learner, LearnerPredictor, Lesson, suits_few_rows
 from .one_hot import one_hot
 
 MAX_COLUMNS = 16
 MAX_DONORS = 2**14
-# By effort. In a larger table it takes longer than the trees and the networks, and adds little to them.
-MAX_TABLE_ROWS = {"fast": 1_000, "normal": 3_000, "best": math.inf}
 MAX_LABELS = 2_000
 NEIGHBOURS = 32
 DECAYS = np.array([0.5, 1.5, 4, 10, 30])  # the number of places over which a neighbour's weight falls by e
@@ -113,4 +110,4 @@ class Neighbours(LearnerPredictor[NeighbourLearner]):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        return is_learnable(task, target, max_labels=MAX_LABELS, max_rows=MAX_TABLE_ROWS)
+        return suits_few_rows(task, target, MAX_LABELS)

@@ -8,7 +8,7 @@ from ...errors import TtitaError
 from ...steps import Steps, in_parallel
 from ..base import Predictor, Query, Task
 from ..estimates import Estimate
-from ..transformer.recipe import sets_hyperparameters
+from ..transformer.recipe import asks_for_transformer
 from .budget import default_can_help
 from .checkpoint import Checkpoint, find_checkpoint, unloadable
 from .writer import Writer
@@ -88,8 +88,7 @@ def _choice(task: Task) -> str:
 
 def _wants_default(task: Task, target: str) -> bool:
     options = task.options
-    # Whoever sets our own network's hyperparameters means to use that network.
-    is_tuning_ours = options.preset == "paper" or sets_hyperparameters(options.options)
+    is_tuning_ours = asks_for_transformer(options)
     if _choice(task) != "auto" or task.columns[target].kind != "text" or options.effort == "fast" or is_tuning_ours:
         return False
     # It takes minutes, which a table's stray text column is not worth unless the user asked for that column.

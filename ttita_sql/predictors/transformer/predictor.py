@@ -12,7 +12,7 @@ from ..estimates import Estimate
 from ..posterior import Posterior
 from .layout import Layout
 from .network.shapes import Architecture
-from .recipe import sets_hyperparameters
+from .recipe import asks_for_transformer
 
 if TYPE_CHECKING:
     import torch
@@ -40,7 +40,7 @@ class Transformer(Predictor):
 
     @classmethod
     def suits(cls, task: Task, target: str) -> bool:
-        if _is_asked_for(task) or task.columns[target].kind == "text" or task.options.effort == "best":
+        if asks_for_transformer(task.options) or task.columns[target].kind == "text" or task.options.effort == "best":
             return True
         if _has_text(task):
             return len(task.table) >= MIN_ROWS_WITH_TEXT
@@ -84,11 +84,7 @@ class Autoencoder(Transformer):
     def suits(cls, task: Task, target: str) -> bool:
         is_panel = task.series is not None and task.series.declared
         needs_attention = _has_text(task) or is_panel or len(task.columns) > MAX_DENSE_COLUMNS
-        return _is_worth_a_network(task) and not needs_attention and not _is_asked_for(task)
-
-
-def _is_asked_for(task: Task) -> bool:
-    return task.options.preset == "paper" or sets_hyperparameters(task.options.options)
+        return _is_worth_a_network(task) and not needs_attention and not asks_for_transformer(task.options)
 
 
 def _has_text(task: Task) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from ..base import Task
 from .layout import Layout
 from .network.shapes import Architecture
-from .recipe import Optimization, Reading, Recipe, sets_hyperparameters
+from .recipe import Optimization, Reading, Recipe, asks_for_transformer
 
 # These size the autoencoder, and were tuned on the mixed tables of benchmarks/tables.toml.
 ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
@@ -154,7 +154,7 @@ def choose_recipe(task: Task, is_dense: bool, layout: Layout | None = None) -> R
 
 
 def _has_few_texts(task: Task) -> bool:
-    if task.options.preset == "paper" or task.options.effort == "fast" or sets_hyperparameters(task.options.options):
+    if task.options.effort == "fast" or asks_for_transformer(task.options):
         return False
     counts = [int(task.table.is_known(name).sum()) for name in task.targets if task.columns[name].kind == "text"]
     return max(counts, default=0) in FEW_TEXTS

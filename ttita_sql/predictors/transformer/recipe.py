@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from ...errors import TtitaError
+from ...options import TrainOptions
 from ...options.value_types import FLAG, ValueType, real_number, whole_number
 from .network.shapes import Architecture
 
@@ -31,8 +32,9 @@ HYPERPARAMETERS: dict[str, ValueType] = {
 }
 
 
-def sets_hyperparameters(given: Mapping[str, Any]) -> bool:
-    return any(name.lower() in HYPERPARAMETERS for name in given)
+def asks_for_transformer(options: TrainOptions) -> bool:
+    """Whoever names a published network, or sets its hyperparameters, means to use it."""
+    return options.preset == "paper" or any(name.lower() in HYPERPARAMETERS for name in options.options)
 
 
 @dataclass(frozen=True)
