@@ -22,7 +22,7 @@ LEAST_WEIGHT = 0.12
 LEAST_GAIN = 0.002  # of the loss, for which a member is worth its time in every fill
 # A member that cannot follow a table beyond its training range must gain this much, to join a leader that can.
 LEAST_GAIN_BESIDE_ANCHOR = 0.05
-CLEAR_LEAD = 0.7  # the weight of such a leader. Near a half, chance would decide which member leads.
+CLEAR_LEAD = 0.7  # the weight that such a leader needs. Near a half, chance would decide which member leads.
 # An anchor that leaves only this share of the variance has far more to lose on later rows, even if it does not lead.
 CLOSE_ANCHOR, LEAST_GAIN_BESIDE_CLOSE_ANCHOR = 0.02, 0.25
 SPREAD_LEVELS = np.array([[0.05, 0.25, 0.5, 0.75, 0.95]])

@@ -78,8 +78,9 @@ def _plausible_ranges(equation: Comparison, readings: Readings, is_kept: np.ndar
 
 
 def _plausible_sizes(numbers: np.ndarray) -> tuple[float, float]:
-    """A few slips keep a formula by chance, as a row of zeros does, and must not make zero look usual.
+    """The range of a positive column without its few extremes, plus a margin. Any other column is left unbounded.
 
+    A few slips keep a formula by chance, as a row of zeros does, and must not make zero look usual.
     The margin is taken on logarithms, which leaves a long-tailed amount room for its rare large values.
     """
     low = float(np.quantile(numbers, SLIP_SHARE, method="lower"))

@@ -11,6 +11,7 @@ from ...stored import Stored
 
 # Settings, tokenizer and weights. Neither code nor pickled weights are ever fetched.
 FILE_PATTERNS = ["*.json", "*.safetensors", "*.model", "merges.txt", "vocab.txt"]
+# A cached model with these counts as whole. For any other, such as one in shards, each training asks the hub again.
 USUAL_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 
 

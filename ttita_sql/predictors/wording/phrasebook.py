@@ -97,8 +97,8 @@ def _best_drafts(
 
 
 def _continued(drafts: Drafts, sequels: Sentences, sequel_gains: np.ndarray, expected: Expectation) -> Drafts:
-    """The best drafts with one more sequel. `sequel_gains` [rows, sequels] leaves out the matches of its own words."""
-    # Those match less where the draft has used them.
+    """The best drafts with one more sequel. `sequel_gains` [rows, sequels] counts only slots and the cost of words."""
+    # A sequel's own words match less where the draft has used them already.
     own_matches = expected.chances_after(drafts.owners, drafts.uses) @ sequels.uses.T  # [drafts, sequels]
     gains = drafts.gains[:, None] + own_matches + sequel_gains[drafts.owners]
     gains[drafts.slots @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again

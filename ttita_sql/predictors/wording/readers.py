@@ -29,7 +29,7 @@ MIN_LABELLED_SHARE = 0.8  # a column with more rows outside its common labels is
 MAX_TRIED_COLUMNS = 24
 CHECK_EVERY = 4  # every fourth text checks whether a reader learned anything
 MIN_EXPLAINED_ENTROPY = 0.1
-PENALTY = 1 / 3
+PENALTY = 1 / 3  # on a reader's squared weights
 # A phrase speaks against a row if the texts of rows with all its labels use it at most this share as often as others.
 DOUBTFUL_RATIO = 0.5
 CONTRADICTION_RATIO = 0.1  # at this share, it contradicts the row

@@ -151,6 +151,7 @@ class Expectation(NamedTuple):
     def chances_after(self, rows: np.ndarray, written: sparse.csr_array) -> np.ndarray:
         """[texts, uses] for what is added to texts of these rows, which have the uses `written` [texts, uses] already."""
         counts = (written.astype(np.int64) @ self.model.same_word).toarray()
+        # Several sentences together can use a word more often than the model has uses for it.
         counts = counts.clip(max=self.model.later_uses.shape[1] - 1)
         places = self.model.later_uses[np.arange(counts.shape[1]), counts]
         return np.asarray(np.pad(self.chances, ((0, 0), (0, 1)))[rows[:, None], places])
