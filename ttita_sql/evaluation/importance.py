@@ -44,7 +44,7 @@ def column_importance(
     ).training(0)
     truth = sample.of(source, model.series)
     rules = model.rules.relearned(truth.hiding(dict.fromkeys(targets, held_out)))
-    model = replace(model, predictors=model.scored_predictors, rules=rules)
+    model = replace(model.as_scored(), rules=rules)
     if model.series is None:  # a series keeps its runs of held-out rows whole
         held_out &= held_out.cumsum() <= MAX_ROWS
     gaps = {name: ~source.is_known(name) for name in source.columns}

@@ -6,7 +6,7 @@ import pyarrow as pa
 from ..predictors.base import Task
 from ..predictors.confidence import apply_confidence, fit_confidence, log_odds
 from ..predictors.estimates import LabelEstimate, NumberEstimate
-from ..store.schema import Blend, Calibration, Tolerance
+from ..store.schema import Calibration, Tolerance
 from ..table.column import Column
 from ..table.values import SECONDS_PER_DAY
 from .trials import Trial
@@ -42,12 +42,12 @@ def tolerances(tolerance: Tolerance, fills: np.ndarray) -> np.ndarray:
     return np.maximum(tolerance.least, np.minimum(tolerance.most, own))
 
 
-def calibrate(task: Task, target: str, arrow_type: pa.DataType, blend: Blend, trial: Trial) -> Calibration | None:
-    """None for a text, whose writer calibrates its own confidence."""
+def calibrate(task: Task, target: str, arrow_type: pa.DataType, estimates: list, trial: Trial) -> Calibration | None:
+    """`estimates` are of the trial's parts. The result is None for a text, whose writer calibrates its own confidence."""
     column = task.columns[target]
     if column.kind == "text":
         return None
-    calibration, estimates = Calibration([1.0, 0.0], MARGIN), trial.blended(blend)
+    calibration = Calibration([1.0, 0.0], MARGIN)
     if column.is_numeric:
         calibration.tolerance = tolerance_of(column, arrow_type)
         calibration.interval_knots, calibration.interval_levels = [0.0], [COVERAGE]

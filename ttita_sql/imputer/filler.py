@@ -140,6 +140,9 @@ class Filler:
             self._record(target, own, self._settle(target, own, estimates[target]), is_exact=False)
 
     def _settle(self, target: str, rows: np.ndarray, estimate: Any) -> Filled:
+        if (vicinity := self.model.targets[target].vicinity) is not None:
+            nearest = vicinity.nearest(self.readable, self.model.columns, rows)
+            estimate = vicinity.corrected(estimate, self.model.columns[target], nearest)
         implied = self._implied(target, rows)
         filled = Cells(
             self.model, target, rows, self.completed, self.certain, self.readable, implied, self.options, self.draw

@@ -35,7 +35,7 @@ def rehearse(task: Task, held_out: np.ndarray) -> list[Rehearsal]:
     asked = {target: rows for target in task.targets if len(rows := _asked_rows(task, target, held_out))}
     if task.table.timeline is not None:
         return [_in_series(task, target, rows, held_out) for target, rows in asked.items()]
-    return [_in_copies(task, asked)] if asked else []
+    return [in_copies(task, asked)] if asked else []
 
 
 def _asked_rows(task: Task, target: str, held_out: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def _in_series(task: Task, target: str, rows: np.ndarray, held_out: np.ndarray) 
     return Rehearsal(None, shared | {target: held_out}, {target: rows})
 
 
-def _in_copies(task: Task, asked: Mapping[str, np.ndarray]) -> Rehearsal:
+def in_copies(task: Task, asked: Mapping[str, np.ndarray]) -> Rehearsal:
     dealt, passes = deal_passes(list(asked.values()), len(task.columns))
     copies = np.unique(np.concatenate(dealt))
     places = {target: np.searchsorted(copies, own) for target, own in zip(asked, dealt, strict=True)}

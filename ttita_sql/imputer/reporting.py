@@ -39,7 +39,8 @@ def report_targets(model: Model, task: Task, truth: Table, outcome: Outcome) -> 
 
     simple_targets = dict(model.targets)
     for name, choice in choices.items():
-        simple_targets[name] = replace(model.targets[name], blend=Blend({choice.baseline: 1.0}, choice.baseline))
+        blend_of_baseline = Blend({choice.baseline: 1.0}, choice.baseline)
+        simple_targets[name] = replace(model.targets[name], blend=blend_of_baseline, vicinity=None)
     simple_model = replace(model, targets=simple_targets, rules=Rules())
     plain = yield from score_rehearsals(simple_model, truth, rehearsals, options, task.may_download)
     looked_up = {lookup[0] for lookup in rules.source_lookups()}

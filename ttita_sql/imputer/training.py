@@ -7,6 +7,7 @@ from ..errors import UnlearnableColumn
 from ..options import TrainOptions
 from ..predictors import PREDICTORS
 from ..predictors.base import Task
+from ..predictors.vicinity import Vicinity
 from ..rules import Rules
 from ..steps import Progress, Steps, part_of
 from ..store.schema import Model, Target
@@ -14,6 +15,7 @@ from ..table.column import Column
 from . import drift
 from .calibration import calibrate
 from .competing import Outcome, compete, finish_chosen
+from .localizing import find_vicinities, nearest_to_validation
 from .planning import TrainingPlan, plan_training
 from .preparing import Prepared, prepare
 from .reporting import Report, report_targets
@@ -48,9 +50,11 @@ def train(plan: TrainingPlan) -> Steps[Trained]:
 def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
     prepared = yield from part_of(prepare(plan), "Reading", 0, 0.03)
     task = prepared.task
-    outcome = yield from part_of(compete(task, plan.settings, prepared.derived_shares), "Training", 0.03, 0.72)
-    model = yield from part_of(_assemble(plan, prepared, outcome), "Scoring", 0.72, 0.73)
-    reports = yield from part_of(report_targets(model, prepared.test, prepared.truth, outcome), "Scoring", 0.73, 0.75)
+    outcome = yield from part_of(compete(task, plan.settings, prepared.derived_shares), "Training", 0.03, 0.71)
+    vicinities = (yield from part_of(find_vicinities(task, outcome), "Scoring", 0.71, 0.71)) if plan.settings.rivals else {}
+    model = yield from part_of(_assemble(plan, prepared, outcome, vicinities), "Scoring", 0.72, 0.73)
+    reporting = report_targets(model.as_scored(), prepared.test, prepared.truth, outcome)
+    reports = yield from part_of(reporting, "Scoring", 0.73, 0.75)
     finishing = finish_chosen(replace(task, deadline=plan.deadline()), outcome)
     model.predictors = yield from part_of(finishing, "Training", 0.75, 1)
     model.scored_predictors = {name: outcome.predictors[name] for name in model.predictors}
@@ -58,8 +62,8 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
     return model, reports, task
 
 
-def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome) -> Steps[Model]:
-    """The model as it is scored, with each target's blend calibrated."""
+def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome, vicinities: dict[str, Vicinity]) -> Steps[Model]:
+    """The model before its predictors are finished, with each target's blend calibrated."""
     task = prepared.task
     targets = {
         name: Target(None, inapplicable=_inapplicable(plan, prepared.rules, name)) for name in prepared.test.targets
@@ -67,14 +71,18 @@ def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome) -> Steps
     for done, (name, choice) in enumerate(outcome.choices.items()):
         target, trial = targets[name], outcome.trials.by_target[name]
         target.blend, target.drift = choice.blend, drift.watch(task, name, choice.blend)
-        target.calibration = calibrate(task, name, prepared.truth[name].type, choice.blend, trial)
+        target.vicinity, estimates = vicinities.get(name), trial.blended(choice.blend)
+        if target.vicinity is not None:
+            nearest = nearest_to_validation(task, name, target.vicinity, trial.all_rows)
+            estimates = [target.vicinity.corrected(estimates[0], task.columns[name], nearest)]
+        target.calibration = calibrate(task, name, prepared.truth[name].type, estimates, trial)
         yield Progress("Scoring", done / len(outcome.choices))
     is_published = plan.options.preset == "paper"
     return Model(
         dict(task.columns),
         targets,
         outcome.predictors,
-        scored_predictors={},
+        scored_predictors=outcome.predictors,
         held_out=plan.settings.held_out,
         folds=len(task.split.folds),
         rules=prepared.rules,

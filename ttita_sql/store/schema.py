@@ -3,7 +3,9 @@
 from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
+from ..predictors.vicinity import Vicinity
 from ..rules import Rules
 from ..stored import Stored
 from ..table.column import Column
@@ -45,6 +47,7 @@ class Target(Stored):
     inapplicable: dict[str, list[str]] = field(default_factory=dict)  # by column, the labels of rows that stay NULL
     # By input, the standard deviations that the target may move for each one that the input lies beyond its range.
     drift: dict[str, float] = field(default_factory=dict)
+    vicinity: Vicinity | None = None  # corrects what the blend says
 
 
 class Model(Stored):
@@ -61,3 +64,11 @@ class Model(Stored):
     joint: bool = True  # targets are inputs for each other
     # An entity's gaps are drawn one after another. Of a long series, gaps this far apart are drawn together.
     draw_rounds: int | None = None
+
+    def as_scored(self) -> "Model":
+        """As it was before its predictors and vicinities learned from the held-out rows. Its lookups have them still."""
+        targets = {
+            name: replace(target, vicinity=target.vicinity and target.vicinity.as_scored())
+            for name, target in self.targets.items()
+        }
+        return replace(self, targets=targets, predictors=self.scored_predictors)
