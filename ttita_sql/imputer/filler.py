@@ -13,6 +13,7 @@ from ..rules import Evidence
 from ..steps import Steps
 from ..store.schema import Model
 from ..table.hashing import rank_among_equals
+from ..table.slips import find_slips
 from ..table.table import Table
 from ..table.values import to_mask
 from .blending import estimate_blends
@@ -46,9 +47,12 @@ class Filler:
         self.open = {
             target: mask.copy() for target, mask in {**asked, **(stepping_stones or {})}.items()
         }  # still to fill
+        readable = measured(table, model.columns)
+        slips = find_slips(model.usual, readable, model.columns)
+        self.readable = readable.hiding(slips)
+        table = table.hiding({name: mask for name, mask in slips.items() if model.rules.allows_slips(name)})
         self.completed = table  # with every fill so far
         self.certain = table  # with the exact fills, and in a draw with all, as each is to depend on those before
-        self.readable = measured(table, model.columns)
         self.ties = model.rules.tied()
         self.tied = [target for group in self.ties for target in group]
         self.has_estimates = False  # whether `completed` holds any

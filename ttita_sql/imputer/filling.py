@@ -84,7 +84,7 @@ def _fill_part(part: Part, table: pa.Table, given: pa.Table, request: Request) -
 
     size = estimated_batch_rows(model, part.targets)
     if _rules_go_first(model, asked, size):
-        ruled_arrays = {name: arrays[name] for name in [*model.rules.columns, *part.targets]}
+        ruled_arrays = {name: arrays[name] for name in [*model.rules.columns, *model.usual, *part.targets]}
         needs_estimate = np.zeros(len(table), bool)
         for batch in batches(model, ruled_arrays, asked, DERIVED_BATCH_ROWS, whole_series=False):
             keep(batch, filler := start(batch))

@@ -1,7 +1,6 @@
 """Gives a target's blend a vicinity, where the validation cells gain by its corrections."""
 
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,8 @@ MAX_LABELS = 16  # each donor stores a probability for every label
 BATCH_ROWS = 4_096
 REACHES = (SAME_POINT, 0.1, 0.2, 0.4, 0.8)
 PRIORS = (0.1, 0.3, 1.0, 3.0)
+PULLS = (0.0, 0.1, 0.2, 0.4, 0.8)
+TUNING_ROUNDS = 2  # in each, every setting in turn takes its best value
 REQUIRED_LEAD = 1  # in standard errors
 LEAST_GAIN = 0.005  # of the loss, for which a search is worth its time in every fill
 
@@ -95,18 +96,22 @@ def nearest_to_validation(task: Task, target: str, vicinity: Vicinity, rows: np.
 
 
 def _tune(task: Task, target: str, vicinity: Vicinity, rows: np.ndarray, estimate: Any) -> Vicinity | None:
-    """The setting with the least squared error on these validation rows, unless its gain is within their noise."""
+    """The settings with the least squared error on these validation rows, unless their gain is slight or within the noise."""
     column, truth = task.columns[target], outcomes_of(task, target)[rows]
     nearest = nearest_to_validation(task, target, vicinity, rows)
-    is_positive = column.kind == "number" and column.scale is not None and column.scale.low > 0
+    choices: dict[str, Sequence[float]] = {"reach": [reach_of(nearest, share) for share in REACHES], "prior": PRIORS}
+    if column.scale is not None:
+        is_positive = column.kind == "number" and column.scale.low > 0
+        choices |= {"pull": PULLS, "is_relative": [False, True] if is_positive else [False]}
 
-    def losses(each: Any) -> np.ndarray:
-        return np.asarray(((_guesses(column, each) - truth) ** 2).sum(1))
+    def losses(of: Any) -> np.ndarray:
+        return np.asarray(((_guesses(column, of) - truth) ** 2).sum(1))
 
-    settings = [
-        replace(vicinity, reach=reach_of(nearest, share), prior=prior, is_relative=is_relative)
-        for share, prior, is_relative in product(REACHES, PRIORS, {False, is_positive})
-    ]
-    best = min(settings, key=lambda each: losses(each.corrected(estimate, column, nearest)).sum())
-    gains = losses(estimate) - losses(best.corrected(estimate, column, nearest))
-    return best if leads(gains, REQUIRED_LEAD) and gains.mean() > LEAST_GAIN * losses(estimate).mean() else None
+    def corrected_losses(candidate: Vicinity) -> np.ndarray:
+        return losses(candidate.corrected(estimate, column, nearest))
+
+    for setting in list(choices) * TUNING_ROUNDS:
+        candidates = [replace(vicinity, **{setting: value}) for value in choices[setting]]
+        vicinity = min(candidates, key=lambda candidate: corrected_losses(candidate).sum())
+    gains = losses(estimate) - corrected_losses(vicinity)
+    return vicinity if leads(gains, REQUIRED_LEAD) and gains.mean() > LEAST_GAIN * losses(estimate).mean() else None

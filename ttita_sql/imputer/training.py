@@ -12,6 +12,7 @@ from ..rules import Rules
 from ..steps import Progress, Steps, part_of
 from ..store.schema import Model, Target
 from ..table.column import Column
+from ..table.slips import learn_usual
 from . import drift
 from .calibration import calibrate
 from .competing import Outcome, compete, finish_chosen
@@ -87,6 +88,7 @@ def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome, viciniti
         folds=len(task.split.folds),
         rules=prepared.rules,
         series=task.series,
+        usual=learn_usual(task.table, task.columns) if plan.settings.rivals and task.series is None else {},
         has_distributions=not is_published,
         joint=not is_published,
         draw_rounds=DRAW_ROUNDS,

@@ -59,6 +59,7 @@ class Vicinity(Stored):
     reach: float
     prior: float  # a correction is held back as if by this many donors that were guessed exactly
     is_relative: bool = False  # whether a positive number is corrected by a factor
+    pull: float = 0  # how much it also counts that a donor was guessed higher or lower than this row
     held_out: int = 0  # the last so many donors were held out of training
 
     def as_scored(self) -> Self:
@@ -87,6 +88,7 @@ class Vicinity(Stored):
         if self.is_relative:
             zero = -scale.mean / scale.deviation
             misses *= (own[:, None] - zero) / np.maximum(guesses - zero, truth / 2 - zero / 2)
+        misses += self.pull * (guesses - own[:, None])
         shifts = (weights * misses).sum(1) / (weights.sum(1) + self.prior)
         # A guess that follows its row beyond the training range has left every donor behind.
         stays = (shifts == 0) | (scale.beyond(estimate.means) > 0)

@@ -51,6 +51,12 @@ class Rules(Stored):
     def derives(self, target: str) -> bool:
         return any(way.target == target for way in self._derivations)
 
+    def allows_slips(self, name: str) -> bool:
+        """Whether every rule that reads the column was found with exceptions. Any other holds for a slip too."""
+        own = [rule for rule in self.constraints if name in rule.columns]
+        is_looked_up = any(name in lookup.name for lookup in self.lookups)
+        return not is_looked_up and all(rule.kept < rule.support and not rule.declared for rule in own)
+
     def tied(self) -> list[list[str]]:
         """Groups of targets that rules tie together, each in the order in which to estimate them."""
         return self.groups

@@ -10,6 +10,7 @@ from ..rules import Rules
 from ..stored import Stored
 from ..table.column import Column
 from ..table.series import Series
+from ..table.slips import Usual
 
 
 class Blend(Stored):
@@ -60,6 +61,7 @@ class Model(Stored):
     folds: int = 1  # of validation rows
     rules: Rules = field(default_factory=Rules)
     series: Series | None = None
+    usual: dict[str, Usual] = field(default_factory=dict)  # by column in which slips can be told
     has_distributions: bool = True  # the published models give best guesses only
     joint: bool = True  # targets are inputs for each other
     # An entity's gaps are drawn one after another. Of a long series, gaps this far apart are drawn together.
