@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from ..predictors import PREDICTORS, predictor_class
@@ -48,14 +49,15 @@ def compete(task: Task, settings: Settings, derived_shares: Mapping[str, float])
     order = sorted(entered, key=lambda name: PREDICTORS[name].is_costly)
     times = [COSTLY_TIME if PREDICTORS[name].is_costly else 1 for name in order]
     for place, name in enumerate(order):
-        targets = entered[name]
+        targets, unexplained = entered[name], 1.0
         if PREDICTORS[name].is_costly and settings.rivals:
             so_far = choose(task, {t: trials.by_target[t] for t in targets if derived_shares.get(t, 0) < COVERED})
             open_targets = [target for target, choice in so_far.items() if _has_room(task, target, choice)]
             targets = [t for t in targets if t in open_targets or predictor_class(name).is_demanded(task, t)]
+            unexplained = fmean([so_far[target].unexplained for target in open_targets] or [1])
         if targets:
             start, end = (sum(times[:stop]) / sum(times) for stop in (place, place + 1))
-            fitting = predictor_class(name).fit(replace(task, targets=targets))
+            fitting = predictor_class(name).fit(replace(task, targets=targets, unexplained=unexplained))
             predictors[name] = yield from part_of(fitting, "Training", start, end)
             yield from part_of(trials.run(name, predictors[name], targets), "Scoring", end, end)
     choices = choose(task, trials.by_target)

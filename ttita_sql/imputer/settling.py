@@ -17,6 +17,9 @@ from ..table.values import to_mask
 from . import calibration, drift
 from .fills import METHODS, Filled, as_methods
 
+# A formula's value is far from an estimate beyond this share of it, and this many widths of its interval.
+MISLEADING_SHARE, MISLEADING_WIDTHS = 0.2, 2
+
 
 class Draw(NamedTuple):
     number: int
@@ -58,6 +61,10 @@ class Cells:
             estimate = NumberEstimate(
                 learned.means, lambda key: usual.distribute(key).where(is_new, learned.distribute(key))
             )
+        is_misled, implied = self._is_misled(estimate, low, high), self.implied
+        if is_misled.any():
+            low, high = np.where(is_misled, -np.inf, low), np.where(is_misled, np.inf, high)
+            implied = pc.if_else(pa.array(is_misled), None, implied)
         numbers = self._pick(estimate.within(low, high))
         numbers = grid.round(numbers, low, high) if self.options.rounded else numbers
         if self.options.rounded and grid.is_plain:  # a quantity must divide its total, if the price is to follow
@@ -66,20 +73,36 @@ class Cells:
                 return grid.round(candidates, low[places], high[places])
 
             numbers = self.model.rules.nearest_solvable(self.completed, self.target, self.rows, numbers, on_grid)
-        values = pc.coalesce(self.implied, grid.values(numbers, self.implied.type, self.options.rounded, low, high))
+        values = pc.coalesce(implied, grid.values(numbers, implied.type, self.options.rounded, low, high))
         if not self.options.needs_confidence:
             return self._filled(values)
-        numbers = np.where(to_mask(self.implied.is_valid()), grid.measure(self.implied), numbers)
+        numbers = np.where(to_mask(implied.is_valid()), grid.measure(implied), numbers)
         low, high = self._bounds(self.certain)
         estimate = estimate.within(low, high)
         shifts, ends = self._possible_shifts(), calibration.interval(fitted, column, estimate, numbers)
         if shifts.any():
-            ends = (ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit).clip(low, high)
+            widened = ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit
+            ends = np.where(is_misled, ends, widened.clip(low, high))
         typed = [
             pc.if_else(pa.array(end == numbers), values, grid.values(end, values.type, self.options.rounded))
             for end in ends
         ]
         return self._filled(values, calibration.confidence(fitted, estimate, numbers) * drift.doubt(shifts), *typed)
+
+    def _is_misled(self, estimate: NumberEstimate, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The cells that a formula with exceptions would put far from a precise estimate. Another cell is then wrong.
+
+        Their confidence still follows the formula, so it is low, and their interval holds both values.
+        """
+        distances = np.maximum(low - estimate.means, estimate.means - high)
+        may_be_void = (low <= 0) & (high >= 0)  # a rare zero, as in a cancelled line, does carry over
+        is_far = (distances > MISLEADING_SHARE * np.abs(estimate.means)) & ~may_be_void
+        if not (is_far.any() and self.model.rules.may_mislead(self.target)):
+            return np.zeros(len(self.rows), bool)
+        lowest, highest = estimate.interval(np.full(len(self.rows), calibration.COVERAGE))
+        is_beyond_doubt = distances > MISLEADING_WIDTHS * (highest - lowest)
+        is_precise = highest - lowest < MISLEADING_SHARE * np.abs(estimate.means)
+        return np.asarray(is_far & is_beyond_doubt & is_precise & (self._possible_shifts() == 0))
 
     def _settle_labels(self, estimate: LabelEstimate) -> Filled:
         labels, fitted = self.model.columns[self.target].labels, self.model.targets[self.target].calibration

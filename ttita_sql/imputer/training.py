@@ -52,7 +52,9 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
     prepared = yield from part_of(prepare(plan), "Reading", 0, 0.03)
     task = prepared.task
     outcome = yield from part_of(compete(task, plan.settings, prepared.derived_shares), "Training", 0.03, 0.71)
-    vicinities = (yield from part_of(find_vicinities(task, outcome), "Scoring", 0.71, 0.71)) if plan.settings.rivals else {}
+    vicinities = (
+        (yield from part_of(find_vicinities(task, outcome), "Scoring", 0.71, 0.71)) if plan.settings.rivals else {}
+    )
     model = yield from part_of(_assemble(plan, prepared, outcome, vicinities), "Scoring", 0.72, 0.73)
     reporting = report_targets(model.as_scored(), prepared.test, prepared.truth, outcome)
     reports = yield from part_of(reporting, "Scoring", 0.73, 0.75)
@@ -63,7 +65,9 @@ def _train(plan: TrainingPlan) -> Steps[tuple[Model, dict[str, Report], Task]]:
     return model, reports, task
 
 
-def _assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome, vicinities: dict[str, Vicinity]) -> Steps[Model]:
+def _assemble(
+    plan: TrainingPlan, prepared: Prepared, outcome: Outcome, vicinities: dict[str, Vicinity]
+) -> Steps[Model]:
     """The model before its predictors are finished, with each target's blend calibrated."""
     task = prepared.task
     targets = {

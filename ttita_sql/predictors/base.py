@@ -58,6 +58,7 @@ class Task:
     deadline: float = math.inf  # on the clock of `time.monotonic`
     may_download: bool = True  # false where the database forbids access to files and the network
     budget: float = 1  # the share of its usual computing that a costly predictor should plan for
+    unexplained: float = 1  # the mean share of the targets' variance that the predictors before this one left
 
     @cached_property
     def _related_by_fold(self) -> dict[int, list[Related]]:

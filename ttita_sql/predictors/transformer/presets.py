@@ -15,6 +15,8 @@ from .recipe import Optimization, Reading, Recipe, asks_for_transformer
 ROWS_PER_RAMP, RAMP_RANGE = 700, (4, 32)
 USUAL_COLUMNS = 24
 FULL_BATCH_ROWS = 8_000
+CLEAR_TO_NOISY = (0.35, 0.55)  # shares of the variance that cheaper predictors leave unexplained
+MORE_EPOCHS, MORE_STEPS = 1, 0.55  # for a clear table, as shares of the usual ones
 
 FEW_TEXTS = range(300, 1_500)  # a column with this many known texts gets the recipe of `_for_few_texts`
 CATALOGUE_STEPS = 110
@@ -145,6 +147,7 @@ def choose_recipe(task: Task, is_dense: bool, layout: Layout | None = None) -> R
     recipe = PRESETS[options.preset].recipe(job, options.effort)
     if is_dense:
         recipe = _sized_to_table(recipe, len(task.table), len(task.columns))
+        recipe = _prolonged(recipe, float(np.interp(task.unexplained, CLEAR_TO_NOISY, (1, 0))))
     elif _has_few_texts(task) and (options.target is not None or len(task.targets) == 1):
         recipe = _for_few_texts(recipe)
     elif _has_few_texts(task):
@@ -185,6 +188,12 @@ def _for_stray_texts(recipe: Recipe, is_catalogue: bool) -> Recipe:
         min_steps=0,
         max_steps=CATALOGUE_STEPS,
     )
+
+
+def _prolonged(recipe: Recipe, clearness: float) -> Recipe:
+    """Where columns tell much of each other, a network goes on gaining. In a noisy table it would learn the noise."""
+    epochs, steps = recipe.epochs * (1 + MORE_EPOCHS * clearness), recipe.max_steps * (1 + MORE_STEPS * clearness)
+    return replace(recipe, epochs=epochs, max_steps=steps)
 
 
 def _sized_to_table(recipe: Recipe, rows: int, columns: int) -> Recipe:
