@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import error_of, one, rows
+from helpers import error_of, noise, one, pick, rows
 
 import ttita_sql
 
@@ -111,3 +111,30 @@ def test_declared_rules_hold_without_the_search(con):
     assert rows(con, "SELECT rule, declared FROM ttita_rules('t')") == [("gross = net + net * rate", True)]
     assert rows(con, "SELECT net FROM ttita_impute('t')") == rows(con, "SELECT net FROM truth")
     assert "'gross < net' is broken by" in error_of(con, "CALL ttita_train('t', rules := ['gross < net'])")
+
+
+def test_intervals_and_draws_reach_a_bound_that_many_cells_lie_on(con):
+    upstairs = f"if({noise('u')} < 0.55, 0, round(200 + 600 * {noise('v')}))"
+    houses = f"SELECT i, round(600 + 1200 * {noise('g')}) AS ground, ground + {upstairs} AS truth FROM range(1000) r(i)"
+    rows(con, f"CREATE TABLE houses AS {houses}")
+    rows(con, f"CREATE TABLE t AS SELECT i, ground, if({noise('m')} < 0.3, NULL, truth) AS living FROM houses")
+    rows(con, "CALL ttita_train('t', exclude := ['i'])")
+    gaps = "JOIN houses USING (i, ground) WHERE i IN (SELECT i FROM t WHERE living IS NULL)"
+    covered = "avg((truth BETWEEN living_low AND living_high)::INT)"
+    assert one(con, f"SELECT {covered} FROM ttita_impute('t', details := true) {gaps}") > 0.85
+    assert one(con, f"SELECT avg((living = ground)::INT) FROM ttita_impute('t', draws := 1) {gaps}") > 0.15
+
+
+def test_a_derived_cell_does_not_hide_what_its_gap_says_of_the_row(con):
+    """Widths were measured only from 2000 on, so a row without one is early, even though a rule fills it."""
+    width = "if(year < 2000, NULL, CASE kind WHEN 'a' THEN 3 WHEN 'b' THEN 8 ELSE 20 END)"
+    storms = (
+        f"SELECT i, 1980 + floor(40 * {noise('y')}) AS year, {pick('k', 'a', 'b', 'c')} AS kind FROM range(1000) r(i)"
+    )
+    gappy = (
+        f"SELECT kind, {width} AS width, if(i % 5 = 0, NULL, year) AS seen, {noise('p')} AS pressure FROM ({storms})"
+    )
+    rows(con, f"CREATE TABLE t AS {gappy}; CALL ttita_train('t')")
+    early = "SELECT max(seen), min(width_method) FROM ttita_impute('t', details := true) WHERE seen_imputed AND width_imputed"
+    ((latest, method),) = rows(con, early)
+    assert method == "lookup" and latest < 2000

@@ -66,6 +66,9 @@ def test_constants_that_the_fixtures_are_too_small_to_show_stay_as_they_are():
     To change one, make it a stored field whose default is the value here.
     """
     frozen = {
+        "imputer.calibration:COVERAGE": 0.9,
+        "imputer.settling:MISLEADING_SHARE": 0.2,
+        "imputer.settling:MISLEADING_WIDTHS": 2,
         "predictors.anchors.peers:MAX_GRID_CELLS": 4_000_000,
         "predictors.anchors.regression:MOST_LOG_SPREAD": 7,
         "predictors.anchors.slots:LEAST_PROBABILITY": 1e-4,
@@ -79,6 +82,7 @@ def test_constants_that_the_fixtures_are_too_small_to_show_stay_as_they_are():
         "predictors.transformer.text.repetition:MAX_REPEATED_RUN": 24,
         "predictors.transformer.text.similarity:MAX_TERM_DONORS": 300,
         "predictors.transformer.text.subwords:MAX_PIECE_LENGTH": 16,
+        "predictors.vicinity:LEAST_SIZE": 1e-4,
         "predictors.wording.wording:CELL_CHARACTERS": 2_000,
         "predictors.wording.wording:DOUBT_COST": 0.05,
         "predictors.wording.wording:FAULT_COST": 1.0,
@@ -151,6 +155,7 @@ def test_every_kind_of_rule_is_stored(stored_records):
         "Grid.levels",
         "Grid.origin",
         "Labels.folds_case",
+        "Model.telling_gaps",
         "OffsetLearner.forest",
         "Privacy.names",
         "Privacy.shared",
@@ -158,12 +163,15 @@ def test_every_kind_of_rule_is_stored(stored_records):
         "Series.subperiod",
         "Series.totals",
         "Target.drift",
+        "Target.rests_on_bounds",
         "Target.inapplicable",
         "Template.lookalikes",
         "TextCodec.grammar",
         "TextCodec.phrasebook",
         "TextCodec.steering",
         "TreeLearner.spread_forest",
+        "Vicinity.is_relative",
+        "Vicinity.pull",
         "WordModel.quoted_shares",
     ],
 )

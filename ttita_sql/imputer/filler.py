@@ -193,4 +193,5 @@ class Filler:
             self.completed, self.has_estimates = self.completed.replacing(column), self.has_estimates or not is_exact
             if is_certain:
                 self.certain = self.certain.replacing(column)
+            if is_certain and (self.draw is not None or target not in self.model.telling_gaps):
                 self.readable = self.readable.replacing(measured(Table(column), self.model.columns).columns)

@@ -19,6 +19,7 @@ from .rehearsing import in_copies
 
 MAX_LABELS = 16  # each donor stores a probability for every label
 BATCH_ROWS = 4_096
+WILD_SHARE = 0.002  # of the misses. The largest are cut, so that a wrong cell cannot spread to its neighbours.
 REACHES = (SAME_POINT, 0.1, 0.2, 0.4, 0.8)
 PRIORS = (0.1, 0.3, 1.0, 3.0)
 PULLS = (0.0, 0.1, 0.2, 0.4, 0.8)
@@ -83,7 +84,10 @@ def _remember(task: Task, target: str, place: Place, rows: np.ndarray, guesses: 
     order = np.argsort(is_held_out, kind="stable")
     rows, guesses = rows[order], guesses[order]
     if column.is_numeric:
-        truth, guesses = column.standardized(task.table)[rows].astype(np.float32), guesses[:, 0].astype(np.float32)
+        guesses = guesses[:, 0].astype(np.float32)
+        misses = column.standardized(task.table)[rows] - guesses
+        largest = np.quantile(np.abs(misses), 1 - WILD_SHARE)
+        truth = (guesses + misses.clip(-largest, largest)).astype(np.float32)
     else:
         truth, guesses = column.indexes(task.table)[rows].astype(np.int8), guesses.astype(np.float16)
     points = points_of(place, task.table, task.columns, rows)

@@ -65,7 +65,7 @@ class Cells:
         if is_misled.any():
             low, high = np.where(is_misled, -np.inf, low), np.where(is_misled, np.inf, high)
             implied = pc.if_else(pa.array(is_misled), None, implied)
-        numbers = self._pick(estimate.within(low, high))
+        numbers = self._pick(self._bounded(estimate, low, high))
         numbers = grid.round(numbers, low, high) if self.options.rounded else numbers
         if self.options.rounded and grid.is_plain:  # a quantity must divide its total, if the price is to follow
 
@@ -78,7 +78,7 @@ class Cells:
             return self._filled(values)
         numbers = np.where(to_mask(implied.is_valid()), grid.measure(implied), numbers)
         low, high = self._bounds(self.certain)
-        estimate = estimate.within(low, high)
+        estimate = self._bounded(estimate, low, high)
         shifts, ends = self._possible_shifts(), calibration.interval(fitted, column, estimate, numbers)
         if shifts.any():
             widened = ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit
@@ -89,6 +89,12 @@ class Cells:
         ]
         return self._filled(values, calibration.confidence(fitted, estimate, numbers) * drift.doubt(shifts), *typed)
 
+    def _bounded(self, estimate: NumberEstimate, low: np.ndarray, high: np.ndarray) -> NumberEstimate:
+        """Where known cells often lie on a bound, what is expected beyond it means the bound itself."""
+        if self.model.targets[self.target].rests_on_bounds:
+            return estimate.clipped(low, high)
+        return estimate.within(low, high)
+
     def _is_misled(self, estimate: NumberEstimate, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The cells that a formula with exceptions would put far from a precise estimate. Another cell is then wrong.
 
@@ -97,7 +103,8 @@ class Cells:
         distances = np.maximum(low - estimate.means, estimate.means - high)
         may_be_void = (low <= 0) & (high >= 0)  # a rare zero, as in a cancelled line, does carry over
         is_far = (distances > MISLEADING_SHARE * np.abs(estimate.means)) & ~may_be_void
-        if not (is_far.any() and self.model.rules.may_mislead(self.target)):
+        rules = self.model.rules
+        if not (is_far.any() and rules.calculates(self.target) and rules.allows_slips(self.target)):
             return np.zeros(len(self.rows), bool)
         lowest, highest = estimate.interval(np.full(len(self.rows), calibration.COVERAGE))
         is_beyond_doubt = distances > MISLEADING_WIDTHS * (highest - lowest)

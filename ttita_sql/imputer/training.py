@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import UnlearnableColumn
 from ..options import TrainOptions
 from ..predictors import PREDICTORS
 from ..predictors.base import Task
+from ..predictors.relevance import find_telling_gaps
 from ..predictors.vicinity import Vicinity
 from ..rules import Rules
 from ..steps import Progress, Steps, part_of
@@ -24,6 +27,10 @@ from .reporting import Report, report_targets
 __all__ = ["Trained", "TrainingPlan", "plan_training", "train"]
 
 DRAW_ROUNDS = 16
+CHECKED_CELLS = 2_000
+RESTING_SHARE = (
+    0.05  # of the bounded cells. So many on a bound would fall outside every interval that stops short of it.
+)
 
 
 class Trained(NamedTuple):
@@ -76,12 +83,15 @@ def _assemble(
     for done, (name, choice) in enumerate(outcome.choices.items()):
         target, trial = targets[name], outcome.trials.by_target[name]
         target.blend, target.drift = choice.blend, drift.watch(task, name, choice.blend)
+        target.rests_on_bounds = _rests_on_bounds(prepared, name)
         target.vicinity, estimates = vicinities.get(name), trial.blended(choice.blend)
         if target.vicinity is not None:
             nearest = nearest_to_validation(task, name, target.vicinity, trial.all_rows)
             estimates = [target.vicinity.corrected(estimates[0], task.columns[name], nearest)]
         target.calibration = calibrate(task, name, prepared.truth[name].type, estimates, trial)
         yield Progress("Scoring", done / len(outcome.choices))
+    has_plain_rows = plan.settings.rivals and task.series is None
+    derivable = [name for name in targets if prepared.rules.derives(name)]
     is_published = plan.options.preset == "paper"
     return Model(
         dict(task.columns),
@@ -92,11 +102,23 @@ def _assemble(
         folds=len(task.split.folds),
         rules=prepared.rules,
         series=task.series,
-        usual=learn_usual(task.table, task.columns) if plan.settings.rivals and task.series is None else {},
+        usual=learn_usual(task.table, task.columns) if has_plain_rows else {},
+        telling_gaps=find_telling_gaps(task.table, task.columns, derivable, task.targets) if has_plain_rows else [],
         has_distributions=not is_published,
         joint=not is_published,
         draw_rounds=DRAW_ROUNDS,
     )
+
+
+def _rests_on_bounds(prepared: Prepared, target: str) -> bool:
+    column, rules = prepared.task.columns[target], prepared.rules
+    if column.grid is None or not column.grid.is_plain or target not in rules.columns or rules.calculates(target):
+        return False
+    rows = np.flatnonzero(prepared.truth.is_known(target))[:CHECKED_CELLS]
+    (low, high), numbers = rules.bounds(prepared.truth, target, rows), column.numbers(prepared.task.table)[rows]
+    has_room = (np.isfinite(low) | np.isfinite(high)) & (low < high)
+    is_on_bound = np.minimum(np.abs(numbers - low), np.abs(numbers - high)) <= column.grid.step / 2
+    return bool((is_on_bound & has_room).sum() > RESTING_SHARE * has_room.sum())
 
 
 def _inapplicable(plan: TrainingPlan, rules: Rules, target: str) -> dict[str, list[str]]:

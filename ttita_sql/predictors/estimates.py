@@ -80,6 +80,16 @@ class NumberEstimate:
             means, lambda key: (self.histogram if key is None else self.distribute(key)).within(low, high)
         )
 
+    def clipped(self, low: np.ndarray, high: np.ndarray) -> "NumberEstimate":
+        """With all that lies beyond a cell's bounds moved onto them."""
+
+        def distribute(key: np.ndarray | None) -> Histogram:
+            histogram = self.histogram if key is None else self.distribute(key)
+            ends = (end.clip(low[:, None], high[:, None]) for end in (histogram.low, histogram.high))
+            return Histogram(*ends, np.broadcast_to(histogram.mass, (len(low), histogram.mass.shape[1])))
+
+        return NumberEstimate(self.means.clip(low, high), distribute)
+
     def mapped(self, rising: Callable[[np.ndarray], np.ndarray]) -> "NumberEstimate":
         """The same on another scale. `rising` maps arrays [cells, any], and should be close to a line."""
         return NumberEstimate(rising(self.means[:, None])[:, 0], lambda key: self.distribute(key).mapped(rising))

@@ -13,6 +13,7 @@ ROWS_PER_GROUP = 12
 MAX_NUMBER_GROUPS = 16
 MAX_LABEL_GROUPS = 256
 COMPARED_LABELS = 6
+TELLING_SHARE = 0.05  # of a target's variance
 
 
 def measure_relevance(
@@ -30,14 +31,29 @@ def measure_relevance(
         if target not in groups or not others or not len(rows):
             relevance[target] = dict.fromkeys(others, 0.0)
             continue
-        column = columns[target]
-        if column.is_numeric:
-            outcomes = column.standardized(table)[rows][None]
-        else:
-            outcomes = (np.arange(COMPARED_LABELS)[:, None] == column.indexes(table)[rows]).astype(float)
+        outcomes = _outcomes(table, columns[target], rows)
         shares = _explained_shares(np.array([groups[name][rows] for name in others]), outcomes)
         relevance[target] = {others[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
     return relevance
+
+
+def find_telling_gaps(table: Table, columns: Mapping[str, Column], names: list[str], targets: list[str]) -> list[str]:
+    """Those of `names` whose gaps say something of a target, as a measure that was not taken in early years does."""
+    gappy = [name for name in names if table[name].null_count]
+    if not gappy:
+        return []
+    is_known, shares = np.array([table.is_known(name) for name in gappy], np.uint8), np.zeros(len(gappy))
+    for column in (columns[target] for target in targets if columns[target].kind != "text"):
+        rows = np.flatnonzero(table.is_known(column.name))[:MAX_ROWS]
+        shares = np.maximum(shares, _explained_shares(is_known[:, rows], _outcomes(table, column, rows)))
+    return [name for name, share in zip(gappy, shares, strict=True) if share > TELLING_SHARE]
+
+
+def _outcomes(table: Table, column: Column, rows: np.ndarray) -> np.ndarray:
+    """[outputs, rows] the number, or indicators of the commonest labels."""
+    if column.is_numeric:
+        return column.standardized(table)[rows][None]
+    return np.asarray(np.arange(COMPARED_LABELS)[:, None] == column.indexes(table)[rows], float)
 
 
 def _groups(table: Table, column: Column, rows: int) -> np.ndarray:

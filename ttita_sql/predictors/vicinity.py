@@ -18,11 +18,17 @@ from .estimates import LabelEstimate, NumberEstimate
 from .one_hot import one_hot
 
 NEIGHBOURS = 12
+LEAST_SIZE = 1e-4  # in standard deviations. Smaller ones are lost in the donors' float32.
 
 
 def points_of(by: Sequence[str], table: Table, columns: Mapping[str, Column], rows: np.ndarray) -> np.ndarray:
-    """[rows, len(by)] in standard deviations, with NaN for missing."""
-    return np.column_stack([columns[name].standardized(table)[rows] for name in by]).astype(np.float32)
+    """[rows, len(by)] in standard deviations. NaN stands for missing, and for a number beyond the training range."""
+    points = np.empty((len(rows), len(by)), np.float32)
+    for axis, column in enumerate(columns[name] for name in by):
+        assert column.scale is not None
+        numbers = column.numbers(table)[rows]
+        points[:, axis] = np.where(column.scale.beyond(numbers) > 0, np.nan, column.scale.standardize(numbers))
+    return points
 
 
 def search_tree(points: np.ndarray) -> Any:
@@ -87,7 +93,9 @@ class Vicinity(Stored):
         own, misses, weights = scale.standardize(estimate.means), truth - guesses, nearest.weights(self.reach)
         if self.is_relative:
             zero = -scale.mean / scale.deviation
-            misses *= (own[:, None] - zero) / np.maximum(guesses - zero, truth / 2 - zero / 2)
+            # With half of the truth as its least size, a donor that was guessed near zero can at most triple a guess.
+            sizes = np.maximum(guesses - zero, (truth - zero) / 2).clip(min=LEAST_SIZE)
+            misses *= (own[:, None] - zero) / sizes
         misses += self.pull * (guesses - own[:, None])
         shifts = (weights * misses).sum(1) / (weights.sum(1) + self.prior)
         # A guess that follows its row beyond the training range has left every donor behind.

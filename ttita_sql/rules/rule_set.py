@@ -57,10 +57,9 @@ class Rules(Stored):
         is_looked_up = any(name in lookup.name for lookup in self.lookups)
         return not is_looked_up and all(rule.kept < rule.support and not rule.declared for rule in own)
 
-    def may_mislead(self, name: str) -> bool:
-        """Whether the column is in a formula that some known rows break, and in no firmer rule."""
-        is_calculated = any(rule.kind == "formula" and name in rule.columns for rule in self.constraints)
-        return is_calculated and self.allows_slips(name)
+    def calculates(self, name: str) -> bool:
+        """Whether the column is in a formula."""
+        return any(rule.kind == "formula" and name in rule.columns for rule in self.constraints)
 
     def tied(self) -> list[list[str]]:
         """Groups of targets that rules tie together, each in the order in which to estimate them."""

@@ -48,6 +48,9 @@ class Target(Stored):
     inapplicable: dict[str, list[str]] = field(default_factory=dict)  # by column, the labels of rows that stay NULL
     # By input, the standard deviations that the target may move for each one that the input lies beyond its range.
     drift: dict[str, float] = field(default_factory=dict)
+    rests_on_bounds: bool = (
+        False  # whether known cells often equal a bound, as a flat's floor area does its first floor's
+    )
     vicinity: Vicinity | None = None  # corrects what the blend says
 
 
@@ -60,6 +63,8 @@ class Model(Stored):
     held_out: int  # the cells of each target that a small table was to hold out
     folds: int = 1  # of validation rows
     rules: Rules = field(default_factory=Rules)
+    # Columns whose gaps say something of a target. Predictors learned from those gaps, so they are not shown a rule's fill.
+    telling_gaps: list[str] = field(default_factory=list)
     series: Series | None = None
     usual: dict[str, Usual] = field(default_factory=dict)  # by column in which slips can be told
     has_distributions: bool = True  # the published models give best guesses only

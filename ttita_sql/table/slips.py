@@ -5,6 +5,7 @@ with it show that the row is an ordinary one.
 """
 
 from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..stored import Stored
 from .column import Column
 from .table import Table
 
-MIN_ROWS, MAX_ROWS = 300, 5_000
+MIN_ROWS, MAX_ROWS = 300, 2_000
 MAX_COLUMNS = 100
 RARE_SHARE = 0.002  # of a column's values at each end, which lie outside its usual range
 MARGIN = 0.5  # of the usual range on each side, on logarithms, which leaves a long-tailed amount room
@@ -24,6 +25,7 @@ class Usual(Stored):
 
     low: float
     high: float
+    factor: float  # a value is far from the range if it lies this many times beyond
     witnesses: list[str]
 
     def holds(self, numbers: np.ndarray) -> np.ndarray:
@@ -31,14 +33,11 @@ class Usual(Stored):
 
     def is_far_from(self, numbers: np.ndarray) -> np.ndarray:
         """Zero and below are not: no misplaced point gives them, and they often mark a void or a refund."""
-        factor = (self.high / self.low) ** MARGIN
-        return ((0 < numbers) & (numbers < self.low / factor)) | (numbers > self.high * factor)
+        return ((numbers > 0) & (numbers < self.low / self.factor)) | (numbers > self.high * self.factor)
 
 
 def learn_usual(table: Table, columns: Mapping[str, Column]) -> dict[str, Usual]:
     """By column that has witnesses. The rows of the table come in random order."""
-    import pandas as pd
-
     ranges, logarithms = {}, {}
     for name in [name for name, column in columns.items() if column.kind == "number"][:MAX_COLUMNS]:
         numbers = columns[name].numbers(table)
@@ -46,10 +45,22 @@ def learn_usual(table: Table, columns: Mapping[str, Column]) -> dict[str, Usual]
             continue
         low, high = np.quantile(known, RARE_SHARE, method="lower"), np.quantile(known, 1 - RARE_SHARE, method="higher")
         if 0 < low < high:
-            ranges[name], logarithms[name] = (float(low), float(high)), np.log(numbers[:MAX_ROWS].clip(low, high))
-    is_close = pd.DataFrame(logarithms).corr(min_periods=MIN_ROWS).abs() > LEAST_CORRELATION
-    witnesses = {name: [other for other in ranges if other != name and is_close[name][other]] for name in ranges}
-    return {name: Usual(*ranges[name], own) for name, own in witnesses.items() if own}
+            ranges[name] = float(low), float(high), float(high**MARGIN / low**MARGIN)
+            logarithms[name] = np.log(numbers[:MAX_ROWS].clip(low, high))
+    witnesses: dict[str, list[str]] = {}
+    for first, second in combinations(ranges, 2):
+        if _move_together(logarithms[first], logarithms[second]):
+            witnesses.setdefault(first, []).append(second)
+            witnesses.setdefault(second, []).append(first)
+    return {name: Usual(*ranges[name], own) for name, own in witnesses.items()}
+
+
+def _move_together(first: np.ndarray, second: np.ndarray) -> bool:
+    are_known = ~np.isnan(first + second)
+    if are_known.sum() < MIN_ROWS:
+        return False
+    first, second = (each[are_known] - each[are_known].mean() for each in (first, second))
+    return bool((first @ second) ** 2 > LEAST_CORRELATION**2 * (first @ first) * (second @ second))
 
 
 def find_slips(usual: Mapping[str, Usual], table: Table, columns: Mapping[str, Column]) -> dict[str, np.ndarray]:
