@@ -23,7 +23,9 @@ def boxes():
 
 
 def fill(con, selected, model="boxes", **cells):
-    row = ", ".join(f"{cells.get(name, 'NULL')}::DOUBLE AS {name}" for name in "width length depth volume mass".split())
+    row = ", ".join(
+        f"{cells.get(name, 'NULL')}::DOUBLE AS {name}" for name in ["width", "length", "depth", "volume", "mass"]
+    )
     filled = f"ttita_impute('box', model := '{model}', details := true)"
     return rows(con, f"WITH box AS (SELECT {row}) SELECT {selected} FROM {filled}")[0]
 

@@ -31,7 +31,7 @@ class Effort(NamedTuple):
     rounds: int
 
 
-EFFORTS = {"fast": Effort(60_000, 0.2, 60), "normal": Effort(150_000, 0.08, 300), "best": Effort(1_000_000, 0.04, 900)}
+EFFORTS = {"fast": Effort(60_000, 0.2, 60), "normal": Effort(300_000, 0.08, 300), "best": Effort(1_000_000, 0.04, 900)}
 # Anchored to a column of its own row, a target leaves the trees little that plain ones have not learned already.
 ROW_EFFORTS = {"fast": Effort(20_000, 0.3, 15), "normal": Effort(50_000, 0.2, 40), "best": EFFORTS["normal"]}
 FEWEST_EXAMPLES = 5_000  # that a target may use, however many targets there are
