@@ -389,20 +389,21 @@ PARCELS = Source(
 )
 
 # Plots lie in villages of eight, which are too many and too small for trees to tell apart. A plot's fence follows from
-# its side, and two of the later rows have a misplaced point in one of these.
+# its side, and two of the later rows have a misplaced point in one of these. Small plots have no recorded fee.
 PLOTS = Source(
     f"""
     SELECT i AS id, round({noise("x", "village")} + {noise("dx")} / 100, 4) AS east,
         round({noise("y", "village")} + {noise("dy")} / 100, 4) AS north,
         round(side, 2) AS side, round(4 * side * exp({bell("f")} / 20), 1) AS fence,
-        {gappy("rent", f"round(side * side * exp({bell('r', 'village')} + {bell('e')} / 8), 1)", 0.02)},
+        {gappy("rent", f"round(side * exp({bell('r', 'village')} + {bell('e')} / 20), 1)", 0.02)},
         {gappy("height", f"round(side + 20 * {bell('h', 'village')} + {bell('g')} - 10, 1)", 0.02)},
-        {gappy("soil", f"if(side / 4 + 2 * {bell('s', 'village')} + {bell('t')} > 2.5, 'clay', 'sand')", 0.02)}
-    FROM (SELECT i, i // 8 AS village, 10 * exp({bell("z")} / 1.5) AS side FROM range(1600) r(i))""",
-    "target := ['rent', 'height', 'soil'], exclude := ['id']",
+        {gappy("soil", f"if(side / 4 + 2 * {bell('s', 'village')} + {bell('t')} > 2.5, 'clay', 'sand')", 0.02)},
+        {pick("o", "a", "b", "c")} AS zone, if(side < 9, NULL, 7 * ord(zone) % 11 + 20) AS fee
+    FROM (SELECT i, i // 8 AS village, 10 * exp({bell("z")}) AS side FROM range(2400) r(i))""",
+    "target := ['rent', 'height', 'soil', 'fee'], exclude := ['id']",
     keep("plots", "rent IS NULL OR height IS NULL OR soil IS NULL")
     + """INSERT INTO plots (id, east, north, side, fence)
-        VALUES (2001, 0.5, 0.5, 98, 39), (2002, 0.5, 0.5, 9.8, 3.9), (2003, 7, 0.5, 98, 390)""",
+        VALUES (2001, 0.5, 0.5, 980, 39), (2002, 0.5, 0.5, 9.8, 0.39), (2003, 7, 0.5, 980, 3900)""",
 )
 
 SOURCES = {

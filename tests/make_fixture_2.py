@@ -61,7 +61,7 @@ TRAININGS = {
     "mixed_transformer": network("mixed", 80, options="vocabulary: 128, read_tokens: 16"),
     "parcels_trees": Training("parcels", ["trees"]),
     "parcels_autoencoder": Training("parcels", ["autoencoder"], effort="normal"),
-    "plots": Training("plots", ["trees"], effort="normal"),
+    "plots": Training("plots", ["trees"], options="find_rules: true", effort="normal"),
     "many_labels_neighbours": Training("many_labels", ["neighbours"]),
     "many_labels_transformer": network("many_labels", 40),
     "wide": network("wide", 10),

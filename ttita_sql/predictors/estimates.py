@@ -85,8 +85,7 @@ class NumberEstimate:
 
         def distribute(key: np.ndarray | None) -> Histogram:
             histogram = self.histogram if key is None else self.distribute(key)
-            ends = (end.clip(low[:, None], high[:, None]) for end in (histogram.low, histogram.high))
-            return Histogram(*ends, np.broadcast_to(histogram.mass, (len(low), histogram.mass.shape[1])))
+            return histogram.mapped(lambda ends: ends.clip(low[:, None], high[:, None]))
 
         return NumberEstimate(self.means.clip(low, high), distribute)
 

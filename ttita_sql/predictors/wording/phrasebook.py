@@ -60,20 +60,20 @@ class Sentences(NamedTuple):
         )
 
 
-class Drafts(NamedTuple):
+class Compositions(NamedTuple):
     """Texts in the making. Each row has the same number of them."""
 
-    owners: np.ndarray  # [drafts] each one's row
-    parts: np.ndarray  # [drafts, parts] its opening and its sequels
-    gains: np.ndarray  # [drafts] the words that it is expected to match, less the cost of all its words
+    owners: np.ndarray  # [compositions] each one's row
+    parts: np.ndarray  # [compositions, parts] its opening and its sequels
+    gains: np.ndarray  # [compositions] the words that it is expected to match, less the cost of all its words
     uses: sparse.csr_array  # these three are as in `Sentences`
     slots: np.ndarray
     have_stop: np.ndarray
 
 
-def _best_drafts(
+def _best_compositions(
     openings: Sentences, sequels: Sentences, cells: list[pa.Array], labels: np.ndarray, expected: Expectation
-) -> Drafts:
+) -> Compositions:
     """The texts with the highest expected overlap. The last of the sequels is empty."""
     rows = np.arange(len(expected.chances))
     cell_matches, cell_lengths = np.stack([expected.matches(column, rows) for column in cells], -1)  # [rows, slots]
@@ -87,33 +87,37 @@ def _best_drafts(
     firsts = _highest(opening_gains, CANDIDATES).ravel()
     owners = rows.repeat(len(firsts) // len(rows))
     written = openings.uses[firsts], openings.slots[firsts], openings.have_stop[firsts]
-    drafts = Drafts(owners, firsts[:, None], opening_gains[owners, firsts], *written)
+    compositions = Compositions(owners, firsts[:, None], opening_gains[owners, firsts], *written)
 
     sequel_gains = (cell_matches - word_costs * cell_lengths) @ sequels.slots.T - word_costs * sequels.lengths
     sequel_gains[sequels.misfits[labels].any(1)] = IMPOSSIBLE
     for _ in range(MAX_ADDED_SENTENCES):
-        drafts = _continued(drafts, sequels, sequel_gains, expected)
-    return drafts
+        compositions = _continued(compositions, sequels, sequel_gains, expected)
+    return compositions
 
 
-def _continued(drafts: Drafts, sequels: Sentences, sequel_gains: np.ndarray, expected: Expectation) -> Drafts:
-    """The best drafts with one more sequel. `sequel_gains` [rows, sequels] counts only slots and the cost of words."""
+def _continued(
+    compositions: Compositions, sequels: Sentences, sequel_gains: np.ndarray, expected: Expectation
+) -> Compositions:
+    """The best compositions with one more sequel. `sequel_gains` [rows, sequels] counts only slots and the cost of words."""
     # A sequel's own words match less where the draft has used them already.
-    own_matches = expected.chances_after(drafts.owners, drafts.uses) @ sequels.uses.T  # [drafts, sequels]
-    gains = drafts.gains[:, None] + own_matches + sequel_gains[drafts.owners]
-    gains[drafts.slots @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
-    gains[~drafts.have_stop, :-1] = IMPOSSIBLE
+    own_matches = (
+        expected.chances_after(compositions.owners, compositions.uses) @ sequels.uses.T
+    )  # [compositions, sequels]
+    gains = compositions.gains[:, None] + own_matches + sequel_gains[compositions.owners]
+    gains[compositions.slots @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
+    gains[~compositions.have_stop, :-1] = IMPOSSIBLE
 
     tried, rows = _highest(gains, TRIED_SEQUELS), np.arange(len(sequel_gains))
     by_row = np.take_along_axis(gains, tried, 1).reshape(len(rows), -1)
     places = (rows[:, None] * by_row.shape[1] + _highest(by_row, CANDIDATES)).ravel()
     kept, added = places // tried.shape[1], tried.ravel()[places]
-    return Drafts(
-        drafts.owners[kept],
-        np.column_stack([drafts.parts[kept], added]),
+    return Compositions(
+        compositions.owners[kept],
+        np.column_stack([compositions.parts[kept], added]),
         gains[kept, added],
-        drafts.uses[kept] + sequels.uses[added],
-        drafts.slots[kept] + sequels.slots[added],
+        compositions.uses[kept] + sequels.uses[added],
+        compositions.slots[kept] + sequels.slots[added],
         sequels.have_stop[added],
     )
 
@@ -169,10 +173,10 @@ class Phrasebook(Stored):
             ]
         slots = slots_of(columns, len(expected.chances))
         labels = self.settings.labels_of(slots)
-        drafts = _best_drafts(self._sentences[0], self._sentences[1], columns, labels, expected)
-        is_possible = drafts.gains > IMPOSSIBLE / 2
-        rows, texts = drafts.owners[is_possible], []
-        for row, (opening, *added) in zip(rows.tolist(), drafts.parts[is_possible].tolist(), strict=True):
+        compositions = _best_compositions(self._sentences[0], self._sentences[1], columns, labels, expected)
+        is_possible = compositions.gains > IMPOSSIBLE / 2
+        rows, texts = compositions.owners[is_possible], []
+        for row, (opening, *added) in zip(rows.tolist(), compositions.parts[is_possible].tolist(), strict=True):
             template = " ".join([self.openings[opening], *(sequels[each] for each in added)])
             texts.append(self._written(template.rstrip(), slots[row]))
         return rows, texts
