@@ -27,9 +27,10 @@ RATE_TIMES_ROUNDS = 12
 # A smaller table gets less than the effort's time, as its trees soon stop gaining.
 CELLS_PER_SECOND = 6_000
 LEAST_SECONDS = 1
+ROWS_PER_BIN, FEWEST_BINS = 10, 63  # finer bins only cost a small table time
 LEAST_SIGNAL = 0.1  # columns that say nothing of a target alone may still explain this share of it together
 SPREAD_BOOSTING = Boosting("poisson", rounds=12, learning_rate=0.3, leaves=8, min_leaf_rows=50, bins=31)
-SPREAD_ROWS = range(500, 6_000)
+SPREAD_ROWS = range(1_000, 6_000)
 
 
 class Effort(NamedTuple):
@@ -137,7 +138,7 @@ def _plan_boosting(lesson: Lesson, matrix: np.ndarray, trees_per_round: int, sta
         feature_share=0.5 if matrix.shape[1] >= 8 else 1.0,
         patience=int(np.ceil(1 / rate)),
         seed=lesson.options.seed,
-        bins=effort.bins,
+        bins=int(np.clip(rows // ROWS_PER_BIN, FEWEST_BINS, effort.bins)),
     )
 
 
