@@ -1,7 +1,7 @@
 """Writes the fixture of format 2: models of every predictor and kind of rule, and views, beside their fills.
 
 Run it with DuckDB 1.5, so that every supported version can open the file. It refuses to replace a fixture, because a
-released one must never change.
+frozen one must never change.
 """
 
 import gzip
@@ -50,7 +50,7 @@ def tuned(source, base):
     return Training(source, ["language_model"], f"language_model := './{base}'")
 
 
-# By the model's name. A new predictor needs one line, on a source that it suits. Each predictor fills alone somewhere,
+# By the model's name. Each predictor fills alone somewhere,
 # since a blend takes intervals and draws from only one member.
 TRAININGS = {
     "mixed_constant": Training("mixed", ["constant"]),
@@ -248,7 +248,7 @@ def start(con):
 
 def main():
     assert FORMAT == 2 and duckdb.__version__.startswith("1.5."), "This needs a release of format 2, and DuckDB 1.5."
-    assert not FIXTURE.exists(), f"{FIXTURE.name} exists. Delete it first, but only if it was never released."
+    assert not FIXTURE.exists(), f"{FIXTURE.name} is frozen. Write what is new to a fixture of another name."
     with tempfile.TemporaryDirectory() as folder, as_on_any_machine(folder):
         with ttita_sql.connect("fixture.duckdb") as con:
             start(con)

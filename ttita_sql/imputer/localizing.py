@@ -1,5 +1,6 @@
 """Gives a target's blend a vicinity, where the validation cells gain by its corrections."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,8 +30,9 @@ LEAST_GAIN = 0.005  # of the loss, for which a search is worth its time in every
 
 
 def find_vicinities(task: Task, outcome: Outcome) -> Steps[dict[str, Vicinity]]:
-    """By target. Their donors include the held-out rows. A series has better neighbours of its own."""
-    if task.series is not None or len(task.split.folds) > 1 or task.options.effort == "fast":
+    """By target. Their donors include the held-out rows."""
+    is_hurried = task.options.effort == "fast" or time.monotonic() > task.deadline
+    if is_hurried or len(task.split.folds) > 1:
         return {}
     trials = {target: outcome.trials.by_target[target] for target in task.targets if _may_gain(task, target, outcome)}
     estimates = {target: trial.blended(outcome.choices[target].blend)[0] for target, trial in trials.items()}
@@ -101,7 +103,7 @@ def nearest_to_validation(task: Task, target: str, vicinity: Vicinity, rows: np.
 
 def _tune(task: Task, target: str, vicinity: Vicinity, rows: np.ndarray, estimate: Any) -> Vicinity | None:
     """The settings with the least squared error on these validation rows, unless their gain is slight or within the noise."""
-    column, truth = task.columns[target], outcomes_of(task, target)[rows]
+    column, truth = task.columns[target], outcomes_of(task, target, rows)
     nearest = nearest_to_validation(task, target, vicinity, rows)
     choices: dict[str, Sequence[float]] = {"reach": [reach_of(nearest, share) for share in REACHES], "prior": PRIORS}
     if column.scale is not None:

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from ..predictors.base import Task
-from ..predictors.one_hot import one_hot
 from ..predictors.vicinity import NEIGHBOURS, Nearest, points_of, search_tree
 from ..steps import Progress, Steps
 
@@ -44,13 +43,13 @@ def reach_of(nearest: Nearest, share: float) -> float:
     return SAME_POINT if share == SAME_POINT or not len(apart) else share * float(np.median(apart))
 
 
-def outcomes_of(task: Task, target: str) -> np.ndarray:
-    """[rows, outputs] the standardized number or an indicator for each label, and NaN where it is missing."""
+def outcomes_of(task: Task, target: str, rows: np.ndarray) -> np.ndarray:
+    """[*rows.shape, outputs] the standardized number or an indicator for each label, and NaN where it is missing."""
     column = task.columns[target]
     if column.labels is None:
-        return column.standardized(task.table)[:, None]
-    indexes = column.indexes(task.table)
-    return np.where(indexes[:, None] < 0, np.float32(np.nan), one_hot(indexes, len(column.labels)))
+        return column.standardized(task.table)[rows][..., None]
+    indexes = column.indexes(task.table)[rows][..., None]
+    return np.where(indexes < 0, np.float32(np.nan), indexes == np.arange(len(column.labels)))
 
 
 def find_places(task: Task, guessed: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Steps[dict[str, Place]]:
@@ -59,7 +58,7 @@ def find_places(task: Task, guessed: Mapping[str, tuple[np.ndarray, np.ndarray]]
     `guessed` has each target's validation rows, and their guesses [cells, outputs].
     """
     training, validation = np.flatnonzero(task.split.training(0)), np.flatnonzero(task.split.folds[0])
-    outcomes, candidates = {target: outcomes_of(task, target) for target in guessed}, _candidates(task)
+    candidates = _candidates(task)
     evidence: dict[Place, dict[str, float]] = {}
     for done, place in enumerate(candidates):
         yield Progress("Scoring", done / len(candidates))
@@ -69,10 +68,11 @@ def find_places(task: Task, guessed: Mapping[str, tuple[np.ndarray, np.ndarray]]
         weights = np.array([nearest.weights(reach_of(nearest, share)) for share in SCREENED_REACHES], np.float32)
         evidence[place] = {}
         for target in guessed.keys() - set(place):
-            (rows, guesses), outcome = guessed[target], outcomes[target]
+            rows, guesses = guessed[target]
             own = np.searchsorted(validation, rows)
-            nearby = outcome[donors[nearest.donors[own]]]
-            evidence[place][target] = _agreement(outcome[rows] - guesses, nearby - guesses[:, None], weights[:, own])
+            misses = outcomes_of(task, target, rows) - guesses
+            excesses = outcomes_of(task, target, donors[nearest.donors[own]]) - guesses[:, None]
+            evidence[place][target] = _agreement(misses, excesses, weights[:, own])
     clear = {place: found for place, found in evidence.items() if max(found.values(), default=0) > CLEAR_EVIDENCE}
     best = {target: max(clear, key=lambda place: clear[place].get(target, 0), default=None) for target in guessed}
     return {target: place for target, place in best.items() if place and clear[place].get(target, 0) > SOME_EVIDENCE}
