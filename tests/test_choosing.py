@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import pytest
 from helpers import noise, one, pick, python, rows
 
-from ttita_sql.imputer import training
+from ttita_sql.imputer import choosing, training
+from ttita_sql.imputer.contest import Contest
 
 
 def chosen(con):
@@ -141,3 +142,14 @@ def test_an_entity_may_grow_past_the_level_of_another(con):
             CALL ttita_train('t', entity := 'shop', period := 'week', exclude := 'truth')""",
     )
     assert one(con, "SELECT max(abs(sales - truth)) FROM ttita_impute('every', model := 't')") < 3
+
+
+@pytest.mark.parametrize(("network_variance", "joins"), [(0.14, True), (0.4, False)])
+def test_a_small_gain_lets_a_network_join_an_anchor_only_if_that_leads_narrowly(network_variance, joins):
+    """Both share most of their error, so the best blend gains under 5%. The anchor's weight is about 0.6 or 0.8."""
+    shared, anchored, network, constant = np.random.default_rng(0).normal(size=(4, 20_000))
+    errors = np.array([shared + 0.1**0.5 * anchored, shared + network_variance**0.5 * network, 2 * constant])[..., None]
+    products = np.einsum("pco,qco->cpq", errors, errors)
+    names = ["anchored_trees", "transformer", "constant"]
+    contest = Contest(names, "transformer", errors, np.ones(len(shared)), products, None, None)
+    assert ("transformer" in choosing._fit_weights(contest, names[:2])) == joins
