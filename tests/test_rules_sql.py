@@ -6,6 +6,7 @@ import pytest
 from helpers import error_of, noise, one, pick, rows
 
 import ttita_sql
+from ttita_sql.imputer import calibration
 
 FORMS = ["", ", draws := 2"]
 
@@ -138,3 +139,15 @@ def test_a_derived_cell_does_not_hide_what_its_gap_says_of_the_row(con):
     early = "SELECT max(seen), min(width_method) FROM ttita_impute('t', details := true) WHERE seen_imputed AND width_imputed"
     ((latest, method),) = rows(con, early)
     assert method == "lookup" and latest < 2000
+
+
+def test_a_new_keys_confidence_owes_nothing_to_the_keys_that_were_learned_by_heart(con, monkeypatch):
+    """Those can make a calibration raise every confidence."""
+    monkeypatch.setattr(calibration, "fit_confidence", lambda *_: [0.5, 5.0])
+    price = f"round(100 * {noise('p', 'product_id')}, 2)"
+    sales = f"SELECT 'P' || i % 80 AS product_id, {noise('x')} AS x, if(i % 11 = 0, NULL, {price}) AS price"
+    rows(con, f"CREATE TABLE t AS {sales} FROM range(900) r(i); CALL ttita_train('t')")
+    new = "WITH new AS (SELECT 'other' AS product_id, 0.5 AS x, NULL::DOUBLE AS price)"
+    filled = "ttita_impute('new', model := 't', details := true)"
+    ((confidence, width),) = rows(con, f"{new} SELECT price_confidence, price_high - price_low FROM {filled}")
+    assert confidence < 0.3 and width > 75

@@ -67,6 +67,7 @@ def test_constants_that_the_fixtures_are_too_small_to_show_stay_as_they_are():
     """
     frozen = {
         "imputer.calibration:COVERAGE": 0.9,
+        "imputer.calibration:MARGIN": 0.004,
         "imputer.settling:MISLEADING_SHARE": 0.2,
         "imputer.settling:MISLEADING_WIDTHS": 2,
         "predictors.anchors.clues:GAP_LENGTHS": (2.5, 4.5, 12, 60),

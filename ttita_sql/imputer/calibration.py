@@ -42,15 +42,19 @@ def tolerances(tolerance: Tolerance, fills: np.ndarray) -> np.ndarray:
     return np.maximum(tolerance.least, np.minimum(tolerance.most, own))
 
 
+def unfitted(tolerance: Tolerance | None) -> Calibration:
+    """Takes a predictor at its word. A label has no tolerance, and no intervals."""
+    if tolerance is None:
+        return Calibration([1.0, 0.0], MARGIN)
+    return Calibration([1.0, 0.0], MARGIN, tolerance, [0.0], [COVERAGE])
+
+
 def calibrate(task: Task, target: str, arrow_type: pa.DataType, estimates: list, trial: Trial) -> Calibration | None:
     """`estimates` are of the trial's parts. The result is None for a text, whose writer calibrates its own confidence."""
     column = task.columns[target]
     if column.kind == "text":
         return None
-    calibration = Calibration([1.0, 0.0], MARGIN)
-    if column.is_numeric:
-        calibration.tolerance = tolerance_of(column, arrow_type)
-        calibration.interval_knots, calibration.interval_levels = [0.0], [COVERAGE]
+    calibration = unfitted(tolerance_of(column, arrow_type) if column.is_numeric else None)
     if not estimates:
         return calibration
     fills = [column.grid.round(each.point()) if column.grid else each.point() for each in estimates]

@@ -56,7 +56,8 @@ class Cells:
         column, fitted = self.model.columns[self.target], self.model.targets[self.target].calibration
         assert column.grid is not None and column.scale is not None and fitted is not None
         grid, (low, high) = column.grid, self._bounds(self.completed)
-        if self._needs_spread() and (is_new := self._has_unseen_key()).any():
+        is_new = self._has_unseen_key() if self._needs_spread() else np.zeros(len(self.rows), bool)
+        if is_new.any():
             learned, usual = estimate, self._constant()
             estimate = NumberEstimate(
                 learned.means, lambda key: usual.distribute(key).where(is_new, learned.distribute(key))
@@ -79,7 +80,12 @@ class Cells:
         numbers = np.where(to_mask(implied.is_valid()), grid.measure(implied), numbers)
         low, high = self._bounds(self.certain)
         estimate = self._bounded(estimate, low, high)
+        confidence = calibration.confidence(fitted, estimate, numbers)
         shifts, ends = self._possible_shifts(), calibration.interval(fitted, column, estimate, numbers)
+        if is_new.any():  # the calibration was fitted to cells whose keys the predictors knew
+            unfitted = calibration.unfitted(fitted.tolerance)
+            confidence = np.where(is_new, calibration.confidence(unfitted, estimate, numbers), confidence)
+            ends = np.where(is_new, calibration.interval(unfitted, column, estimate, numbers), ends)
         if shifts.any():
             widened = ends + np.array([[-1], [1]]) * shifts * column.scale.deviation * column.scale.unit
             ends = np.where(is_misled, ends, widened.clip(low, high))
@@ -87,7 +93,7 @@ class Cells:
             pc.if_else(pa.array(end == numbers), values, grid.values(end, values.type, self.options.rounded))
             for end in ends
         ]
-        return self._filled(values, calibration.confidence(fitted, estimate, numbers) * drift.doubt(shifts), *typed)
+        return self._filled(values, confidence * drift.doubt(shifts), *typed)
 
     def _bounded(self, estimate: NumberEstimate, low: np.ndarray, high: np.ndarray) -> NumberEstimate:
         """Where known cells often lie on a bound, what is expected beyond it means the bound itself."""
