@@ -16,9 +16,8 @@ from .preparing import Prepared
 
 DRAW_ROUNDS = 16
 CHECKED_CELLS = 2_000
-RESTING_SHARE = (
-    0.05  # of the bounded cells. So many on a bound would fall outside every interval that stops short of it.
-)
+# If this share of the bounded cells lies right on a bound, intervals that stop short of it miss too many.
+RESTING_SHARE = 0.05
 
 
 def assemble(plan: TrainingPlan, prepared: Prepared, outcome: Outcome) -> Steps[Model]:

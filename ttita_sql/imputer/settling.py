@@ -106,12 +106,14 @@ class Cells:
 
         Their confidence still follows the formula, so it is low, and their interval holds both values.
         """
+        rules, none = self.model.rules, np.zeros(len(self.rows), bool)
+        if not (rules.calculates(self.target) and rules.allows_slips(self.target)):
+            return none
         distances = np.maximum(low - estimate.means, estimate.means - high)
         may_be_void = (low <= 0) & (high >= 0)  # a rare zero, as in a cancelled line, does carry over
         is_far = (distances > MISLEADING_SHARE * np.abs(estimate.means)) & ~may_be_void
-        rules = self.model.rules
-        if not (is_far.any() and rules.calculates(self.target) and rules.allows_slips(self.target)):
-            return np.zeros(len(self.rows), bool)
+        if not is_far.any():
+            return none
         lowest, highest = estimate.interval(np.full(len(self.rows), calibration.COVERAGE))
         is_beyond_doubt = distances > MISLEADING_WIDTHS * (highest - lowest)
         is_precise = highest - lowest < MISLEADING_SHARE * np.abs(estimate.means)

@@ -48,9 +48,8 @@ class Target(Stored):
     inapplicable: dict[str, list[str]] = field(default_factory=dict)  # by column, the labels of rows that stay NULL
     # By input, the standard deviations that the target may move for each one that the input lies beyond its range.
     drift: dict[str, float] = field(default_factory=dict)
-    rests_on_bounds: bool = (
-        False  # whether known cells often equal a bound, as a flat's floor area does its first floor's
-    )
+    # Whether known cells often lie right on a bound, as a bungalow's floor area equals its ground floor's.
+    rests_on_bounds: bool = False
     vicinity: Vicinity | None = None  # corrects what the blend says
 
 

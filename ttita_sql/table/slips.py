@@ -32,7 +32,7 @@ class Usual(Stored):
         return (self.low <= numbers) & (numbers <= self.high)
 
     def is_far_from(self, numbers: np.ndarray) -> np.ndarray:
-        """Zero and below are not: no misplaced point gives them, and they often mark a void or a refund."""
+        """Zero and negative numbers never count as far: no misplaced point gives them, and they often mark a void or a refund."""
         return ((numbers > 0) & (numbers < self.low / self.factor)) | (numbers > self.high * self.factor)
 
 

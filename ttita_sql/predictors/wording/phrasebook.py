@@ -100,10 +100,8 @@ def _continued(
     compositions: Compositions, sequels: Sentences, sequel_gains: np.ndarray, expected: Expectation
 ) -> Compositions:
     """The best compositions with one more sequel. `sequel_gains` [rows, sequels] counts only slots and the cost of words."""
-    # A sequel's own words match less where the draft has used them already.
-    own_matches = (
-        expected.chances_after(compositions.owners, compositions.uses) @ sequels.uses.T
-    )  # [compositions, sequels]
+    # [compositions, sequels]. A sequel's own words match less where the composition has used them already.
+    own_matches = expected.chances_after(compositions.owners, compositions.uses) @ sequels.uses.T
     gains = compositions.gains[:, None] + own_matches + sequel_gains[compositions.owners]
     gains[compositions.slots @ sequels.slots.T > 0] = IMPOSSIBLE  # the sequel would state a fact again
     gains[~compositions.have_stop, :-1] = IMPOSSIBLE
